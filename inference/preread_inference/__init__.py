@@ -1,0 +1,1 @@
+"""From DICOM pixels to findings. Knows no network, queue or database."""

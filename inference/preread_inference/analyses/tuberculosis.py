@@ -1,0 +1,22 @@
+"""An appearance suggestive of pulmonary tuberculosis on a frontal chest radiograph."""
+
+from preread_inference.analyses.base import Analysis, Concept
+from preread_inference.bundle import SHIPPED
+from preread_inference.findings import Side
+from preread_inference.views import View
+
+
+class Tuberculosis(Analysis):
+    name = "tuberculosis"
+    title = "Tuberculosis"
+    view = View.CHEST_FRONTAL
+    labels = ("absent", "present")
+    # Not the code of the disease: a radiograph cannot make that diagnosis.
+    concept = Concept("TB-APPEARANCE", "99PREREAD", "Appearance suggestive of tuberculosis")
+    site = Concept("39607008", "SCT", "Lung")
+    shipped_bundle = SHIPPED / name
+
+    def statement(self, side: Side | None, value: str) -> str:
+        if value == "present":
+            return "Lungs: appearance suggestive of tuberculosis"
+        return "Lungs: no sign of tuberculosis detected"

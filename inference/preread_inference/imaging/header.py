@@ -1,0 +1,135 @@
+"""What an object is, judged from its header alone."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date
+from enum import StrEnum
+from pathlib import Path
+
+import numpy as np
+from pydicom import Dataset, dcmread, uid
+from pydicom.multival import MultiValue
+
+from preread_inference.errors import UnreadableImageError
+
+
+class Kind(StrEnum):
+    RADIOGRAPH = "radiograph"
+    CT = "ct"
+    OTHER = "other"
+
+
+READ_CLASSES: dict[str, Kind] = {
+    uid.ComputedRadiographyImageStorage: Kind.RADIOGRAPH,
+    uid.DigitalXRayImageStorageForPresentation: Kind.RADIOGRAPH,
+    uid.SecondaryCaptureImageStorage: Kind.RADIOGRAPH,
+    uid.CTImageStorage: Kind.CT,
+    uid.EnhancedCTImageStorage: Kind.CT,
+}
+_YEARS_PER_UNIT = {"": 1.0, "Y": 1.0, "M": 1 / 12, "W": 7 / 365.25, "D": 1 / 365.25}
+
+
+@dataclass(frozen=True)
+class Header:
+    sop_class_uid: str
+    sop_instance_uid: str
+    series_uid: str
+    kind: Kind
+    reason: str | None
+    """Why an object of kind OTHER is not read."""
+    exposure_uid: str
+    """Shared by the copies of one exposure."""
+    position_mm: float | None
+    """A slice's place along its own normal."""
+
+    @classmethod
+    def of(cls, dataset: Dataset) -> "Header":
+        reason = _reason_not_read(dataset)
+        sop_class, sop_instance = text(dataset, "SOPClassUID"), text(dataset, "SOPInstanceUID")
+        sources = dataset.get("SourceImageSequence") or []
+        original = text(sources[0], "ReferencedSOPInstanceUID") if len(sources) == 1 else ""
+        return cls(
+            sop_class_uid=sop_class,
+            sop_instance_uid=sop_instance,
+            series_uid=text(dataset, "SeriesInstanceUID"),
+            kind=Kind.OTHER if reason else READ_CLASSES[sop_class],
+            reason=reason,
+            exposure_uid=text(dataset, "IrradiationEventUID") or original or sop_instance,
+            position_mm=_position_mm(dataset),
+        )
+
+
+def open_dicom(path: Path, *, pixels: bool = True) -> Dataset:
+    """Read a file, with or without preamble and file meta information."""
+    with path.open("rb") as file:
+        try:
+            dataset = dcmread(file, force=True, stop_before_pixels=not pixels)
+        except Exception as error:  # pydicom raises many kinds on damaged input
+            raise UnreadableImageError("the file is damaged or is not DICOM") from error
+    if "TransferSyntaxUID" not in dataset.file_meta:
+        implicit, little_endian = dataset.original_encoding
+        explicit = uid.ExplicitVRLittleEndian if little_endian else uid.ExplicitVRBigEndian
+        dataset.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian if implicit else explicit
+    return dataset
+
+
+def text(dataset: Dataset, keyword: str) -> str:
+    """An attribute as text, with a backslash between values; empty when it is absent."""
+    value = dataset.get(keyword)
+    if isinstance(value, MultiValue):
+        return "\\".join(map(str, value))
+    return "" if value is None else str(value).strip()
+
+
+def date_of(dataset: Dataset, keyword: str) -> date | None:
+    with suppress(ValueError):
+        return date.fromisoformat(re.sub(r"[./]", "-", text(dataset, keyword)))
+    return None
+
+
+def age_years(dataset: Dataset) -> float | None:
+    """The patient's age on the day of the study: from the dates, else from PatientAge."""
+    born = date_of(dataset, "PatientBirthDate")
+    days = (date_of(dataset, key) for key in ("StudyDate", "AcquisitionDate", "ContentDate", "SeriesDate"))
+    imaged = next(filter(None, days), None)
+    if born and imaged:
+        years = imaged.year - born.year - ((imaged.month, imaged.day) < (born.month, born.day))
+        # Anything else is a placeholder, such as a birth in 1800.
+        if 0 <= years < 120:
+            return years
+    if stated := re.fullmatch(r"(\d+) ?([DWMY]?)", text(dataset, "PatientAge").upper()):
+        return int(stated[1]) * _YEARS_PER_UNIT[stated[2]]
+    return None
+
+
+def _reason_not_read(dataset: Dataset) -> str | None:
+    sop_class = uid.UID(text(dataset, "SOPClassUID"))
+    if not sop_class:
+        return "not a DICOM image"
+    if sop_class not in READ_CLASSES:
+        return f"this kind of object is not read ({sop_class.name if sop_class.keyword else 'private'})"
+    for keyword in ("SOPInstanceUID", "SeriesInstanceUID", "StudyInstanceUID"):
+        if not text(dataset, keyword):
+            return f"the header has no {keyword}, so a result could not be filed"
+    if not text(dataset, "PhotometricInterpretation").startswith("MONOCHROME"):
+        return "not a monochrome image"
+    image_type = text(dataset, "ImageType").upper()
+    if "LOCALIZER" in image_type:
+        return "a localizer"
+    if sop_class == uid.SecondaryCaptureImageStorage:
+        if text(dataset, "Modality").upper() not in ("CR", "DX"):
+            return "a secondary capture whose modality is not CR or DX"
+        if image_type.startswith("DERIVED") and dataset.get("SourceImageSequence"):
+            return "a secondary capture derived from another image"
+    if READ_CLASSES[sop_class] is Kind.RADIOGRAPH and text(dataset, "NumberOfFrames") not in ("", "0", "1"):
+        return "a radiograph with several frames"
+    return None
+
+
+def _position_mm(dataset: Dataset) -> float | None:
+    with suppress(AttributeError, TypeError, ValueError):
+        row, column = np.array(dataset.ImageOrientationPatient, float).reshape(2, 3)
+        position = float(np.cross(row, column) @ np.array(dataset.ImagePositionPatient, float))
+        return position if np.isfinite(position) else None
+    return None

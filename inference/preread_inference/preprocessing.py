@@ -1,0 +1,53 @@
+"""From a radiograph to a network's input and back. Training uses this same code."""
+
+from enum import StrEnum
+
+import numpy as np
+from pydantic import Field
+
+from preread_inference.imaging.geometry import Pixels, resample
+from preread_inference.imaging.radiograph import Radiograph
+from preread_inference.schema import Record
+
+
+class Layout(StrEnum):
+    WHOLE = "whole"
+    """One input; the network has one output for each side."""
+    HALVES = "halves"
+    """One input for each side, the patient's left mirrored to look like a right."""
+
+
+class Preprocessing(Record):
+    size_px: int = Field(ge=32, le=1024)
+    layout: Layout = Layout.WHOLE
+
+    @property
+    def input_shape(self) -> tuple[int, int]:
+        # A half reaches past the midline, because patients are seldom centred.
+        return self.size_px, self.size_px * 5 // 9 if self.layout is Layout.HALVES else self.size_px
+
+    def square(self, film: Radiograph) -> Pixels:
+        """The exposed field, squashed to a square."""
+        return stretch(resample(film.exposed, self.size_px, self.size_px))
+
+    def inputs(self, squares: Pixels) -> Pixels:
+        """[films, size, size] to [inputs, 1, height, width]. Of two halves, the patient's right is first."""
+        height, width = self.input_shape
+        if self.layout is Layout.HALVES:
+            squares = np.stack([squares[..., :width], squares[..., ::-1][..., :width]], axis=1)
+        return np.ascontiguousarray(squares.reshape(-1, 1, height, width))
+
+    def on_square(self, side_map: Pixels, side: int) -> Pixels:
+        """Lay one side's activation map over the square. What the network did not see is zero."""
+        height, width = self.input_shape
+        square = np.zeros((self.size_px, self.size_px), np.float32)
+        square[:, :width] = resample(side_map, width, height)
+        return square[:, ::-1] if side and self.layout is Layout.HALVES else square
+
+
+def stretch(pixels: Pixels, clipped_percent: float = 1.0) -> Pixels:
+    """Spread the grey levels over 0 to 1, so that exposure and bit depth do not matter."""
+    step = max(1, min(pixels.shape) // 96)
+    low, high = np.percentile(pixels[::step, ::step], [clipped_percent, 100 - clipped_percent])
+    stretched: Pixels = np.clip((pixels - float(low)) / max(float(high - low), 1e-6), 0, 1)
+    return stretched
