@@ -11,7 +11,12 @@ from preread_inference.imaging.geometry import Box
 from preread_inference.imaging.radiograph import Radiograph
 from preread_inference.views import View
 
-_REGIONS = {Side.RIGHT: Box(0, 0, 0.5, 1), Side.LEFT: Box(0.5, 0, 1, 1), None: Box(0, 0, 1, 1)}
+# Drawn a little inside the field, where a viewer can show the outline.
+_REGIONS = {
+    Side.RIGHT: Box(0.04, 0.04, 0.49, 0.96),
+    Side.LEFT: Box(0.51, 0.04, 0.96, 0.96),
+    None: Box(0.04, 0.04, 0.96, 0.96),
+}
 
 
 class Concept(NamedTuple):

@@ -1,0 +1,1 @@
+"""Training and evaluation of bundles. Needs the extra `train`."""

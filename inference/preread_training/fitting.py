@@ -1,0 +1,164 @@
+"""Fit one member. The same recipe, seed and films give the same weights, interrupted or not."""
+
+import hashlib
+import logging
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+
+import numpy as np
+import torch
+from rich.progress import Progress
+from torch import Tensor, optim
+
+from preread_inference.bundle import Architecture
+from preread_inference.decision import Floats, softmax
+from preread_inference.errors import OperatorError
+from preread_inference.preprocessing import Layout, Preprocessing
+from preread_training import checkpoints
+from preread_training.augmentation import augment
+from preread_training.calibration import presence_auc
+from preread_training.examples import Example, draw_epoch, fingerprint
+from preread_training.losses import box_loss, grade_loss
+from preread_training.networks import Member
+from preread_training.recipe import MemberRecipe, Recipe
+from preread_training.tasks import task_for
+
+log = logging.getLogger(__name__)
+
+_OPTIMISERS: dict[str, Callable[..., optim.Optimizer]] = {
+    "adadelta": optim.Adadelta,
+    "adagrad": optim.Adagrad,
+    "adam": optim.Adam,
+    "adamax": optim.Adamax,
+    "adamw": optim.AdamW,
+    "sgd": partial(optim.SGD, momentum=0.9),
+}
+_WARM_UP_SHARE = 0.08
+
+
+class DivergedError(OperatorError):
+    """The loss stopped being a number."""
+
+
+def new_member(
+    architecture: Architecture, analysis: str, preprocessing: Preprocessing, dropout: float = 0.0
+) -> Member:
+    task = task_for(analysis)
+    if preprocessing.layout is Layout.HALVES and task.sides != 2:
+        raise OperatorError(f"preprocessing.layout: {analysis} has no sides, so it cannot be read in halves")
+    sides = 1 if preprocessing.layout is Layout.HALVES else task.sides
+    return Member(architecture, sides, len(task.labels), dropout)
+
+
+@dataclass
+class Trainer:
+    training: Sequence[Example]
+    validation: Sequence[Example]
+    checkpoint_folder: Path
+    progress: Progress
+
+    @cached_property
+    def device(self) -> torch.device:
+        device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        log.info("training on %s", device)
+        return device
+
+    @cached_property
+    def _fingerprint(self) -> str:
+        return fingerprint(self.training)
+
+    def fit(self, recipe: Recipe, member: MemberRecipe) -> Member:
+        settings = recipe.model_dump_json(
+            include={"analysis", "seed", "preprocessing", "augmentation", "fitting"}
+        )
+        settings += member.model_dump_json()
+        seed = int(hashlib.sha256(settings.encode()).hexdigest()[:8], 16)
+        # Named after all that went into it, so that a changed recipe or data set never resumes from it.
+        key = hashlib.sha256((settings + self._fingerprint).encode()).hexdigest()[:16]
+        checkpoint = self.checkpoint_folder / f"{member.network}-{key}.safetensors"
+        fitting = recipe.fitting
+
+        torch.manual_seed(seed)
+        model = new_member(member.architecture, recipe.analysis, recipe.preprocessing, fitting.dropout)
+        if not checkpoint.exists():
+            model.load_pretrained(member)
+        model.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        rate = member.learning_rate or fitting.learning_rate
+        optimiser = _OPTIMISERS[fitting.optimiser](
+            model.parameters(), rate, weight_decay=fitting.weight_decay
+        )
+        done = checkpoints.restore(checkpoint, model, optimiser) if checkpoint.exists() else 0
+        if done:
+            log.info("%s: resuming after epoch %d of %d", member.network, done, fitting.epochs)
+
+        bar = self.progress.add_task(member.network, total=fitting.epochs, completed=done)
+        for epoch in range(done, fitting.epochs):
+            rng = np.random.default_rng([seed, epoch])
+            torch.manual_seed(seed + epoch)
+            model.train().freeze(member.frozen_layers)
+            order = draw_epoch(self.training, fitting, rng)
+            batches = np.array_split(order, max(1, len(order) // fitting.batch_size))
+            total = 0.0
+            for step, indices in enumerate(batches):
+                share = (epoch + (step + 0.5) / len(batches)) / fitting.epochs
+                optimiser.param_groups[0]["lr"] = rate * (
+                    _cosine(share) if fitting.schedule == "cosine" else 1
+                )
+                loss = self._loss(model, [self.training[index] for index in indices], recipe, member, rng)
+                if not loss.isfinite():
+                    raise DivergedError(f"{member.network}: the loss diverged; lower learning_rate")
+                optimiser.zero_grad()
+                torch.autograd.backward(loss)
+                torch.nn.utils.clip_grad_norm_(model.parameters(), 5.0)
+                optimiser.step()
+                total += loss.item() / len(batches)
+                self.progress.update(bar, completed=share * fitting.epochs)
+            checkpoints.save(checkpoint, epoch + 1, model, optimiser)
+            auc = presence_auc(self.validate(model, recipe), [example.label for example in self.validation])
+            log.info(
+                "%s: epoch %d of %d, loss %.3f, validation AUC %.3f",
+                *(member.network, epoch + 1, fitting.epochs, total, auc),
+            )
+        self.progress.remove_task(bar)
+        return model.eval()
+
+    @torch.no_grad()
+    def validate(self, model: Member, recipe: Recipe) -> Floats:
+        """Class probabilities on the validation films, [films, sides, labels]."""
+        model.eval()
+        logits = []
+        for start in range(0, len(self.validation), recipe.fitting.batch_size):
+            batch = self.validation[start : start + recipe.fitting.batch_size]
+            inputs = recipe.preprocessing.inputs(np.stack([example.square for example in batch]))
+            output, _ = model(torch.from_numpy(inputs).to(self.device))
+            logits.append(output.reshape(len(batch), -1, output.shape[-1]).cpu().double().numpy())
+        return softmax(np.concatenate(logits))
+
+    def _loss(
+        self,
+        model: Member,
+        batch: list[Example],
+        recipe: Recipe,
+        member: MemberRecipe,
+        rng: np.random.Generator,
+    ) -> Tensor:
+        squares, masks, labels = augment(batch, recipe.augmentation, rng)
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=member.bfloat16):
+            logits, maps = model(torch.from_numpy(recipe.preprocessing.inputs(squares)).to(self.device))
+        loss = grade_loss(logits.reshape(len(batch), -1, logits.shape[-1]), labels, recipe.fitting.loss)
+        boxed = [index for index, label in enumerate(labels) if label.box]
+        if recipe.fitting.box_weight and boxed:
+            sides = [labels[index].box_side for index in boxed]
+            maps = maps.reshape(len(batch), -1, *maps.shape[2:])
+            views = torch.from_numpy(recipe.preprocessing.inputs(masks))
+            views = views.reshape(len(batch), -1, *views.shape[1:])
+            views = views.expand(-1, maps.shape[1], -1, -1, -1).to(self.device)
+            loss += recipe.fitting.box_weight * box_loss(maps[boxed, sides], views[boxed, sides]) / len(batch)
+        return loss
+
+
+def _cosine(share: float) -> float:
+    return min(share / _WARM_UP_SHARE, (1 + math.cos(math.pi * share)) / 2)

@@ -1,0 +1,150 @@
+"""Real processes on loopback: preread's own, Redis and Orthanc."""
+
+import json
+import os
+import signal
+import socket
+import sqlite3
+import subprocess
+import sys
+import urllib.request
+from contextlib import closing, suppress
+from pathlib import Path
+
+from harness.needs import need, tool
+from harness.peers import wait_for
+from preread.demo import free_port
+
+
+def preread(*arguments, **options):
+    command = [sys.executable, "-m", "preread", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
+
+
+def listens(port):
+    with suppress(OSError), socket.create_connection(("127.0.0.1", port), 1):
+        return True
+    return False
+
+
+class Process:
+    def __init__(self, command, log):
+        self._log = log
+        with log.open("w") as file:
+            self.popen = subprocess.Popen(
+                [*map(str, command)], stdout=file, stderr=file, cwd=log.parent, start_new_session=True
+            )
+
+    @property
+    def log(self):
+        return self._log.read_text()
+
+    def wait_for_line(self, words):
+        wait_for(lambda: words in self.log or self.popen.poll() is not None)
+        assert words in self.log, self.log
+        return self
+
+    def descendants(self):
+        pid = self.popen.pid
+        return [
+            int(child)
+            for task in Path(f"/proc/{pid}/task").iterdir()
+            for child in (task / "children").read_text().split()
+        ]
+
+    def terminate(self):
+        self.popen.terminate()
+        return self.popen.wait(40)
+
+    def kill(self):
+        with suppress(ProcessLookupError):
+            os.killpg(self.popen.pid, signal.SIGKILL)
+        self.popen.wait()
+
+
+class Site:
+    def __init__(self, folder):
+        self.folder, self.port, self.redis_port = folder, free_port(), free_port()
+        self.data_dir = folder / "data"
+        self.processes = []
+
+    def configure(self, pacs_port, *, broker=False, top="", queue="", effusion='mode = "send"', name="site"):
+        url = f'broker_url = "redis://127.0.0.1:{self.redis_port}/0"' if broker else ""
+        path = self.folder / f"{name}.toml"
+        path.write_text(f"""
+            data_dir = "{self.data_dir}"
+            {top}
+            [listen]
+            port = {self.port}
+            [[destinations]]
+            name = "pacs"
+            ae_title = "PACS"
+            host = "127.0.0.1"
+            port = {pacs_port}
+            [queue]
+            workers = 1
+            {url}
+            {queue}
+            [analyses.pleural_effusion]
+            {effusion}
+            [analyses.tuberculosis]
+            mode = "shadow"
+        """)
+        return path
+
+    def start(self, *command):
+        self.processes.append(Process(command, self.folder / f"{len(self.processes)}.log"))
+        return self.processes[-1]
+
+    def gateway(self, config):
+        return self.start(sys.executable, "-m", "preread", "run", "--config", config).wait_for_line(
+            "listening"
+        )
+
+    def worker(self, config):
+        process = self.start(sys.executable, "-m", "preread", "worker", "--config", config)
+        return process.wait_for_line("worker ready")
+
+    def redis(self):
+        process = self.start(
+            tool("redis-server"), "--port", self.redis_port, "--bind", "127.0.0.1", "--save", ""
+        )
+        wait_for(lambda: listens(self.redis_port))
+        return process
+
+    def orthanc(self):
+        """Call it inside `private_network`: Orthanc binds every address."""
+        plugin = Path("/usr/share/orthanc/plugins/libOrthancDicomWeb.so")
+        need(plugin.exists(), "orthanc-dicomweb is not installed")
+        orthanc = Orthanc()
+        settings = {
+            "DicomAet": "PACS",
+            "DicomPort": orthanc.dicom_port,
+            "HttpPort": orthanc.http_port,
+            "Plugins": [str(plugin)],
+            "AuthenticationEnabled": False,
+        }
+        (self.folder / "orthanc.json").write_text(json.dumps(settings))
+        self.start(tool("Orthanc"), self.folder / "orthanc.json").wait_for_line("Orthanc has started")
+        return orthanc
+
+    def ledger(self, query):
+        with closing(sqlite3.connect(self.data_dir / "ledger.sqlite3")) as db:
+            return db.execute(query).fetchall()
+
+    def close(self):
+        for process in self.processes:
+            process.kill()
+            print(process.log)
+
+
+class Orthanc:
+    def __init__(self):
+        self.dicom_port, self.http_port = free_port(), free_port()
+
+    def get(self, path):
+        with urllib.request.urlopen(f"http://127.0.0.1:{self.http_port}{path}") as response:
+            return response.read()
+
+    def ids(self, level):
+        return json.loads(self.get(f"/{level}"))
