@@ -1,0 +1,3 @@
+from preread.cli import app
+
+app(prog_name="preread")

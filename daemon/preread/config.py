@@ -1,0 +1,115 @@
+"""The configuration file. conf/preread.toml describes each key."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, SecretStr, field_validator, model_validator
+
+from preread.results.kinds import ObjectKind
+from preread_inference import analyses, views
+from preread_inference.bundle import Bundle
+from preread_inference.reader import choose_bundles
+from preread_inference.runtime import Device
+from preread_inference.schema import LocalPath, Record
+
+
+def _ae_title(title: str) -> str:
+    title = title.strip()
+    if not (0 < len(title) <= 16 and title.isascii() and title.isprintable() and "\\" not in title):
+        raise ValueError("an AE title is 1 to 16 ASCII characters, without a backslash")
+    return title
+
+
+AeTitle = Annotated[str, AfterValidator(_ae_title)]
+Host = Annotated[str, Field(pattern=r"^[\w.:%-]+$")]
+Port = Annotated[int, Field(strict=True, ge=1, le=65535)]
+Count = Annotated[int, Field(strict=True, ge=1)]
+Seconds = Annotated[float, Field(strict=True, gt=0)]
+
+
+class Mode(StrEnum):
+    SEND = "send"
+    SHADOW = "shadow"
+    OFF = "off"
+
+
+class Listen(Record):
+    ae_title: AeTitle = "PREREAD"
+    host: Host = "127.0.0.1"
+    port: Port = 11112
+    quiet_seconds: Seconds = 10
+    idle_seconds: Seconds = 120
+    max_associations: Count = 64
+    whole_series_senders: tuple[AeTitle, ...] = ()
+
+
+class Destination(Record):
+    name: str = Field(min_length=1)
+    ae_title: AeTitle
+    host: Host
+    port: Port
+    objects: tuple[ObjectKind, ...] = Field(default=tuple(ObjectKind), min_length=1)
+    timeout_seconds: Seconds = 30
+
+
+class Queue(Record):
+    broker_url: SecretStr | None = None
+    workers: Count = 2
+    max_attempts: Count = 3
+    lease_seconds: Seconds = 10
+    job_timeout_seconds: Seconds = 300
+
+    @field_validator("broker_url")
+    @classmethod
+    def _is_redis(cls, url: SecretStr | None) -> SecretStr | None:
+        if url is not None and not url.get_secret_value().startswith(
+            ("redis://", "rediss://", "redis+socket://")
+        ):
+            raise ValueError("must start with redis://, rediss:// or redis+socket://")
+        return url
+
+
+class AnalysisSettings(Record):
+    mode: Mode | None = None
+    bundle: LocalPath | None = None
+
+
+class Config(Record):
+    data_dir: LocalPath
+    device: Device = Device.AUTO
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    view_bundle: LocalPath | None = None
+    listen: Listen = Listen()
+    destinations: tuple[Destination, ...] = ()
+    queue: Queue = Queue()
+    analyses: dict[str, AnalysisSettings] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _names_are_known_and_distinct(self) -> Self:
+        for name in self.analyses.keys() - analyses.installed().keys():
+            raise ValueError(
+                f"analyses.{name}: unknown analysis; there are {', '.join(analyses.installed())}"
+            )
+        names = [destination.name for destination in self.destinations]
+        for index, name in enumerate(names):
+            if name in names[:index]:
+                raise ValueError(f"destinations[{index}].name: '{name}' is used twice")
+        return self
+
+    def bundles(self) -> dict[str, Bundle]:
+        """Those of the view classifier and of every analysis that is not off."""
+        names = [name for name in analyses.installed() if self._settings(name).mode is not Mode.OFF]
+        folders: dict[str, Path | None] = {name: self._settings(name).bundle for name in names}
+        folders[views.NAME] = self.view_bundle
+        return choose_bundles(names, {name: folder for name, folder in folders.items() if folder})
+
+    def modes(self, bundles: dict[str, Bundle]) -> dict[str, Mode]:
+        return {
+            name: self._settings(name).mode or (Mode.SEND if bundle.manifest.reached_floor else Mode.SHADOW)
+            for name, bundle in bundles.items()
+            if name != views.NAME
+        }
+
+    def _settings(self, analysis: str) -> AnalysisSettings:
+        return self.analyses.get(analysis, AnalysisSettings())

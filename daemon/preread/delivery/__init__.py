@@ -1,0 +1,1 @@
+"""Take results to their destinations."""

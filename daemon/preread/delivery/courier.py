@@ -1,0 +1,79 @@
+"""Empty one destination's outbox. Each destination has its own courier, so a dead one holds up no other."""
+
+from collections.abc import Callable
+
+import structlog
+from pydicom import dcmread, uid
+from pydicom.errors import InvalidDicomError
+from pynetdicom import build_context
+
+from preread.config import Destination
+from preread.delivery.store import Link, NotStoredError, UnreachableError, connect
+from preread.ledger.outbox import Delivery, Outbox, backoff_seconds
+from preread.loop import Loop
+from preread.results.kinds import SOP_CLASSES
+from preread.spool import Spool
+
+log = structlog.get_logger(__name__)
+
+_SYNTAXES = [uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian]
+
+
+class Courier:
+    def __init__(
+        self,
+        ae_title: str,
+        destination: Destination,
+        spool: Spool,
+        outbox: Outbox,
+        clock: Callable[[], float],
+    ) -> None:
+        self._ae_title, self._destination = ae_title, destination
+        self._spool, self._outbox, self._clock = spool, outbox, clock
+        self._failed_connections = 0
+        self._paused_until = 0.0
+        self.loop = Loop(f"courier {destination.name}", self.step)
+
+    def step(self) -> float | None:
+        if self._clock() >= self._paused_until:
+            self._deliver_due()
+        due_at = self._outbox.next_due_at(self._destination.name)
+        return None if due_at is None else max(0.0, max(due_at, self._paused_until) - self._clock())
+
+    def _deliver_due(self) -> None:
+        if not (delivery := self._next()):
+            return
+        contexts = [build_context(sop_class, [*_SYNTAXES]) for sop_class in SOP_CLASSES.values()]
+        try:
+            with connect(self._ae_title, self._destination, contexts) as link:
+                # Asked again, because a correction may have come while we were connecting.
+                while delivery := self._next():
+                    self._deliver(link, delivery)
+                    self._failed_connections = 0
+        except UnreachableError as error:
+            self._failed_connections += 1
+            self._paused_until = self._clock() + backoff_seconds(self._failed_connections)
+            if delivery:
+                self._failed(delivery, str(error))
+
+    def _next(self) -> Delivery | None:
+        return None if self.loop.stopping else self._outbox.next_due(self._destination.name, self._clock())
+
+    def _deliver(self, link: Link, delivery: Delivery) -> None:
+        try:
+            warning = link.store(dcmread(self._spool.path(delivery.path)))
+        except UnreachableError:
+            raise
+        except (NotStoredError, OSError, InvalidDicomError) as error:
+            self._failed(delivery, str(error))
+            return
+        self._outbox.delivered(delivery, warning, self._clock())
+        log.info(
+            "delivered", destination=self._destination.name, delivery=delivery.id, answer=warning or "success"
+        )
+
+    def _failed(self, delivery: Delivery, cause: str) -> None:
+        self._outbox.failed(delivery, cause, self._clock())
+        log.warning(
+            "not delivered; will retry", destination=self._destination.name, delivery=delivery.id, cause=cause
+        )

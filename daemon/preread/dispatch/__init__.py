@@ -1,0 +1,1 @@
+"""Hand jobs to workers and take their outcomes back."""

@@ -1,0 +1,71 @@
+"""Jobs through Celery and Redis."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from celery import Celery
+from kombu import Connection
+from kombu.exceptions import KombuError
+from redis import RedisError
+
+from preread.dispatch.carrier import CarrierError
+from preread.dispatch.messages import Job
+
+TASK = "preread.run_job"
+QUEUE = "preread"
+_TIMEOUT_SECONDS = 3
+
+
+def celery_app(broker_url: str) -> Celery:
+    app = Celery("preread", broker=broker_url, set_as_current=False)
+    app.conf.update(
+        task_default_queue=QUEUE,
+        accept_content=["json"],
+        # Outcomes come back through the spool, and the gateway's leases do the retrying.
+        task_ignore_result=True,
+        task_publish_retry=False,
+        broker_connection_retry_on_startup=True,
+        broker_connection_max_retries=None,
+        broker_transport_options={"socket_connect_timeout": _TIMEOUT_SECONDS, "socket_keepalive": True},
+        worker_prefetch_multiplier=1,
+        worker_enable_remote_control=False,
+        worker_hijack_root_logger=False,
+        # Celery allows a child 4 s to start, and models can take longer to load.
+        worker_proc_alive_timeout=300,
+    )
+    return app
+
+
+class Broker:
+    capacity = 64
+
+    def __init__(self, broker_url: str) -> None:
+        self._app = celery_app(broker_url)
+        self._connection: Connection | None = None
+
+    def start(self) -> None:
+        """Nothing to wait for: intake must run while Redis is away."""
+
+    def send(self, job: Job) -> None:
+        with self._connected() as connection:
+            self._app.send_task(TASK, [job.model_dump(mode="json")], connection=connection)
+
+    def backlog(self) -> int:
+        with self._connected() as connection:
+            return int(connection.default_channel.queue_declare(QUEUE).message_count)
+
+    def stop(self) -> None:
+        if self._connection:
+            self._connection.collect()
+        self._connection = None
+
+    @contextmanager
+    def _connected(self) -> Iterator[Connection]:
+        try:
+            if self._connection is None:
+                options = {"max_retries": 0, "socket_timeout": _TIMEOUT_SECONDS}
+                self._connection = self._app.connection_for_write(transport_options=options)
+            yield self._connection
+        except (KombuError, RedisError, OSError) as error:
+            self.stop()
+            raise CarrierError(str(error)) from error

@@ -1,0 +1,25 @@
+"""The seam between the dispatcher and the two ways to run jobs."""
+
+from typing import Protocol
+
+from preread.dispatch.messages import Job
+
+
+class CarrierError(Exception):
+    """The broker cannot be reached. The job is offered again later."""
+
+
+class Carrier(Protocol):
+    """Takes jobs to workers. It may lose them or deliver them twice: the dispatcher copes with both."""
+
+    capacity: int
+    """How many jobs to have out at a time."""
+
+    def start(self) -> None: ...
+
+    def send(self, job: Job) -> None: ...
+
+    def backlog(self) -> int:
+        """How many jobs wait for a worker."""
+
+    def stop(self) -> None: ...

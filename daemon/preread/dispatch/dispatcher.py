@@ -1,0 +1,167 @@
+"""Start attempts, watch their leases, and commit the first valid outcome."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import structlog
+
+from preread.config import Queue
+from preread.dispatch.attempt import Attempt
+from preread.dispatch.carrier import Carrier, CarrierError
+from preread.dispatch.messages import Job, Outcome
+from preread.ledger.jobs import Jobs, WaitingJob
+from preread.ledger.results import Results
+from preread.spool import Spool
+
+log = structlog.get_logger(__name__)
+
+_POLL_SECONDS = 0.02
+_STALLED_POLL_SECONDS = 0.25
+_OFFER_AGAIN_SECONDS = 2.0
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What every job is to do."""
+
+    bundles: dict[str, str]
+    send: tuple[str, ...]
+
+
+@dataclass
+class _Lease:
+    attempt: Attempt
+    job: Job | None
+    """None for an attempt that an earlier gateway started."""
+    renewed_at: float
+    heartbeat: bytes | None = None
+
+
+class Dispatcher:
+    def __init__(
+        self,
+        settings: Queue,
+        plan: Plan,
+        spool: Spool,
+        jobs: Jobs,
+        results: Results,
+        carrier: Carrier,
+        clock: Callable[[], float],
+        on_end: Callable[[], None],
+        timer: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self._settings, self._plan, self._spool = settings, plan, spool
+        self._jobs, self._results, self._carrier = jobs, results, carrier
+        self._clock, self._timer, self._on_end = clock, timer, on_end
+        self._leases = {
+            job: _Lease(Attempt(spool, name), None, timer()) for job, name in jobs.running().items()
+        }
+        self._unsent: list[Job] = []
+        self._offered_at = self._progress_at = timer()
+        self._broker_is_down = False
+
+    def step(self) -> float | None:
+        for job_id, lease in list(self._leases.items()):
+            if self._has_ended(job_id, lease):
+                del self._leases[job_id]
+                self._progress_at = self._timer()
+                self._on_end()
+        for waiting in self._jobs.waiting(max(0, self._carrier.capacity - len(self._leases))):
+            self._start(waiting)
+        self._offer()
+        if not self._leases:
+            return None
+        return (
+            _POLL_SECONDS
+            if self._timer() - self._progress_at < self._settings.lease_seconds
+            else _STALLED_POLL_SECONDS
+        )
+
+    def _has_ended(self, job_id: int, lease: _Lease) -> bool:
+        try:
+            outcome = lease.attempt.outcome()
+        except ValueError:
+            return self._requeue(job_id, lease, "its outcome is not valid", lost=True)
+        if outcome:
+            self._commit(job_id, lease.attempt, outcome)
+            return True
+        heartbeat = lease.attempt.heartbeat()
+        if lease.attempt.handed_back or (heartbeat is None and lease.job is None):
+            return self._requeue(job_id, lease, "no worker holds it", lost=False)
+        if heartbeat is None or heartbeat != lease.heartbeat:
+            lease.heartbeat, lease.renewed_at = heartbeat, self._timer()
+        elif self._timer() - lease.renewed_at > self._settings.lease_seconds:
+            return self._requeue(job_id, lease, "its worker was lost", lost=True)
+        return False
+
+    def _requeue(self, job_id: int, lease: _Lease, cause: str, *, lost: bool) -> bool:
+        log.warning("job goes back to the queue", job=job_id, cause=cause)
+        self._jobs.requeue(job_id, lost=lost)
+        lease.attempt.discard()
+        return True
+
+    def _commit(self, job_id: int, attempt: Attempt, outcome: Outcome) -> None:
+        commit = self._results.commit(job_id, attempt.name, outcome, self._clock())
+        if not (commit and commit.issued):
+            attempt.discard()
+        if not commit:
+            return
+        readings = [
+            " ".join(filter(None, (result.analysis, result.status, result.summary.get("reason"))))
+            for result in outcome.results
+        ]
+        log.info(
+            "job parked" if outcome.gave_up else "job done",
+            job=job_id,
+            issued=commit.issued,
+            readings=readings,
+        )
+        if commit.to_remove:
+            log.warning(
+                "identifiers were corrected: remove these objects from the PACS", uids=commit.to_remove
+            )
+
+    def _start(self, waiting: WaitingJob) -> None:
+        if waiting.attempts_lost > self._settings.max_attempts:
+            log.error("job parked: not even its notice could be written", job=waiting.id)
+            self._jobs.park(waiting.id, self._clock())
+            self._on_end()
+            return
+        attempt = Attempt.create(self._spool, waiting.id)
+        job = Job(
+            id=waiting.id,
+            attempt=attempt.name,
+            paths=waiting.paths,
+            bundles=self._plan.bundles,
+            send=self._plan.send,
+            history=self._results.history(waiting.id),
+            lease_seconds=self._settings.lease_seconds,
+            timeout_seconds=self._settings.job_timeout_seconds,
+            give_up=waiting.attempts_lost == self._settings.max_attempts,
+        )
+        self._jobs.start(job.id, attempt.name)
+        self._leases[job.id] = _Lease(attempt, job, self._timer())
+        self._unsent.append(job)
+        self._progress_at = self._timer()
+
+    def _offer(self) -> None:
+        """Send new jobs. Now and then, send again those that are neither claimed nor in the carrier."""
+        jobs, self._unsent = self._unsent, []
+        unclaimed = [lease.job for lease in self._leases.values() if lease.job and lease.heartbeat is None]
+        try:
+            if len(unclaimed) == len(jobs) and not self._broker_is_down:
+                self._offered_at = self._timer()
+            elif self._timer() - self._offered_at >= _OFFER_AGAIN_SECONDS:
+                self._offered_at = self._timer()
+                if self._carrier.backlog() < len(unclaimed) - len(jobs):
+                    jobs = unclaimed
+                if self._broker_is_down:
+                    log.info("the broker is back")
+                self._broker_is_down = False
+            for job in [] if self._broker_is_down else jobs:
+                self._carrier.send(job)
+        except CarrierError as error:
+            if not self._broker_is_down:
+                log.warning("cannot reach the broker; jobs wait in the ledger", cause=str(error))
+            self._broker_is_down, self._offered_at = True, self._timer()

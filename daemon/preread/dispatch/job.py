@@ -1,0 +1,116 @@
+"""The one job function, which local and Celery workers both call."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+import structlog
+from pydicom import Dataset
+
+from preread.config import Config
+from preread.dispatch.attempt import Attempt
+from preread.dispatch.messages import Job, Outcome, Reported
+from preread.examination import Examination, examine, failed, unexpected
+from preread.results.identity import Identity, verdict_digest
+from preread.results.objects import build_objects
+from preread.results.summary import summarise
+from preread.spool import Spool
+from preread_inference.errors import OperatorError, UnreadableImageError
+from preread_inference.findings import Reading
+from preread_inference.imaging.header import Header, Kind, open_dicom
+from preread_inference.reader import Reader
+from preread_inference.runtime import Runtime, available_cores
+
+log = structlog.get_logger(__name__)
+
+
+@dataclass(frozen=True)
+class Worker:
+    spool: Spool
+    reader: Reader
+
+    @classmethod
+    def start(cls, config: Config) -> "Worker":
+        """Load and try the models, in the process that will use them: CUDA does not survive a fork."""
+        threads = max(1, available_cores() // config.queue.workers)
+        worker = cls(Spool.under(config.data_dir), Reader(config.bundles(), Runtime(config.device, threads)))
+        worker.reader.warm_up()
+        return worker
+
+
+def run_job(job: Job, worker: Worker) -> None:
+    """Raises OperatorError when the worker is unfit. The job goes back, and loses no attempt."""
+    if not worker.spool.mounted:
+        raise OperatorError(f"{worker.spool.root} is not the gateway's spool: mount it, or correct data_dir")
+    attempt = Attempt(worker.spool, job.attempt)
+    try:
+        if not attempt.claim():
+            return
+        own = {name: bundle.id.sha256 for name, bundle in worker.reader.bundles.items()}
+        if own != job.bundles:
+            different = sorted({name for name, _ in own.items() ^ job.bundles.items()})
+            raise OperatorError(
+                f"this worker and the gateway have different bundles for {', '.join(different)}"
+            )
+        with attempt.beating(job.lease_seconds, job.timeout_seconds):
+            attempt.finish(_outcome(job, attempt, worker))
+    except (OperatorError, OSError) as error:
+        if isinstance(error, FileNotFoundError) and worker.spool.mounted and not attempt.folder.exists():
+            log.warning("the gateway gave this attempt up", job=job.id)
+            return
+        attempt.hand_back()
+        raise OperatorError(str(error)) from error
+
+
+def _outcome(job: Job, attempt: Attempt, worker: Worker) -> Outcome:
+    path = worker.spool.path(job.paths[0])
+    if job.give_up:
+        examination = failed("reading the image failed repeatedly", _radiograph_header(path))
+    else:
+        examination = examine(path, worker.reader)
+    try:
+        results = [_report(reading, examination, job, attempt) for reading in examination.readings]
+    except OSError:
+        raise
+    except Exception as error:
+        examination = failed(unexpected(error), examination.source)
+        results = [_report(examination.readings[0], examination, job, attempt)]
+    return Outcome(
+        pixel_digest=examination.pixel_digest,
+        bundles=job.bundles,
+        results=tuple(results),
+        gave_up=job.give_up,
+    )
+
+
+def _radiograph_header(path: Path) -> Dataset | None:
+    with suppress(UnreadableImageError, FileNotFoundError):
+        source = open_dicom(path, pixels=False)
+        return source if Header.of(source).kind is Kind.RADIOGRAPH else None
+    return None
+
+
+def _report(reading: Reading, examination: Examination, job: Job, attempt: Attempt) -> Reported:
+    analysis, issued = reading.analysis or "", job.history.issued
+    revision = job.history.revisions.get(analysis, 0) + 1
+    # A notice about the whole source overtakes the findings that were sent for it.
+    earlier = issued.get(analysis) or (None if analysis else next(iter(issued.values()), None))
+    sending = analysis in job.send if analysis else bool(job.send)
+    identity, objects = "", {}
+    if examination.source is not None and sending and (reading.in_scope or earlier):
+        result = examination.result(reading, revision, Identity(earlier) if earlier else None)
+        files = build_objects(result, examination.source, datetime.now())
+        identity = result.identity.digest
+        objects = {
+            kind: attempt.write(f"{analysis or 'notice'}-{kind}.dcm", file) for kind, file in files.items()
+        }
+    return Reported(
+        analysis=analysis,
+        status=reading.status,
+        revision=revision,
+        identity=identity,
+        verdict_digest=verdict_digest(reading),
+        summary=summarise(reading),
+        objects=objects,
+    )

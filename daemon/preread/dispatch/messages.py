@@ -1,0 +1,52 @@
+"""What passes between the gateway and a worker, as JSON."""
+
+from typing import Any
+
+from preread.results.kinds import ObjectKind
+from preread_inference.findings import Status
+from preread_inference.schema import Record
+
+
+class History(Record):
+    """A source's earlier results, by analysis. The empty name stands for "no analysis"."""
+
+    revisions: dict[str, int]
+    issued: dict[str, str]
+    """The identity of each result that stands in the PACS."""
+
+
+class Job(Record):
+    """Goes through the broker, so it holds only ids, hashes and paths inside the spool."""
+
+    id: int
+    attempt: str
+    """The attempt's folder, whose name is its token."""
+    paths: tuple[str, ...]
+    bundles: dict[str, str]
+    send: tuple[str, ...]
+    """The analyses whose results become DICOM objects."""
+    history: History
+    lease_seconds: float
+    timeout_seconds: float
+    give_up: bool = False
+    """The source has cost too many workers: leave its pixels alone and report it as not analysed."""
+
+
+class Reported(Record):
+    analysis: str
+    status: Status
+    revision: int
+    identity: str
+    verdict_digest: str
+    summary: dict[str, Any]
+    objects: dict[ObjectKind, str]
+
+
+class Outcome(Record):
+    """What a worker leaves in the attempt's folder."""
+
+    pixel_digest: str
+    """Empty where no pixels were decoded."""
+    bundles: dict[str, str]
+    results: tuple[Reported, ...]
+    gave_up: bool = False

@@ -1,0 +1,115 @@
+"""The daemon: intake, dispatch and delivery around one spool and one ledger."""
+
+import fcntl
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+
+import structlog
+
+from preread.config import Config, Mode
+from preread.delivery.courier import Courier
+from preread.dispatch.carrier import Carrier
+from preread.dispatch.dispatcher import Dispatcher, Plan
+from preread.dispatch.local import LocalWorkers
+from preread.intake.completion import Completion
+from preread.intake.receiver import Receiver
+from preread.intake.server import Server
+from preread.ledger.arrivals import Arrivals
+from preread.ledger.database import Database
+from preread.ledger.jobs import Jobs
+from preread.ledger.outbox import Outbox
+from preread.ledger.results import Results
+from preread.loop import Loop
+from preread.spool import Spool
+from preread_inference.errors import OperatorError
+
+log = structlog.get_logger(__name__)
+
+
+@dataclass(frozen=True)
+class Gateway:
+    jobs: Jobs
+    results: Results
+    outbox: Outbox
+
+
+@contextmanager
+def running(config: Config, clock: Callable[[], float] = time.time) -> Iterator[Gateway]:
+    """Listens last and stops listening first."""
+    plan = _plan(config)
+    with ExitStack() as stack:
+        spool = stack.enter_context(_own_data_dir(config))
+        database = Database(config.data_dir / "ledger.sqlite3")
+        stack.callback(database.close)
+        arrivals, jobs, outbox = Arrivals(database), Jobs(database), Outbox(database)
+        results = Results(database, config.destinations)
+        for name in outbox.count_pending().keys() - {destination.name for destination in config.destinations}:
+            log.warning("results wait for a destination that is no longer configured", destination=name)
+
+        carrier = _carrier(config)
+        stack.callback(carrier.stop)
+        carrier.start()
+        couriers = [
+            Courier(config.listen.ae_title, each, spool, outbox, clock).loop for each in config.destinations
+        ]
+
+        def wake_couriers() -> None:
+            for courier in couriers:
+                courier.wake()
+
+        dispatcher = Dispatcher(config.queue, plan, spool, jobs, results, carrier, clock, wake_couriers)
+        dispatch = Loop("dispatch", dispatcher.step)
+        completion = Loop("completion", Completion(config.listen, arrivals, clock, dispatch.wake).close_due)
+        arrivals.break_open_associations(clock())
+        for loop in (*couriers, dispatch, completion):
+            loop.start()
+            stack.callback(loop.stop)
+
+        receiver = Receiver(spool, arrivals, clock)
+        server = Server(
+            config.listen, receiver, arrivals, clock, on_job=dispatch.wake, on_end=completion.wake
+        )
+        server.start()
+        stack.callback(server.stop)
+        log.info(
+            "listening", ae_title=config.listen.ae_title, host=config.listen.host, port=config.listen.port
+        )
+        yield Gateway(jobs, results, outbox)
+
+
+def _plan(config: Config) -> Plan:
+    bundles = config.bundles()
+    modes = config.modes(bundles)
+    for name, mode in modes.items():
+        bundle = bundles[name].id
+        log.info("analysis", name=name, mode=str(mode), bundle=bundle.name, version=bundle.version)
+    if not config.destinations:
+        log.warning("no destination is configured: results stay in the spool")
+    hashes = {name: bundle.id.sha256 for name, bundle in bundles.items()}
+    return Plan(hashes, tuple(name for name, mode in modes.items() if mode is Mode.SEND))
+
+
+def _carrier(config: Config) -> Carrier:
+    if config.queue.broker_url is None:
+        return LocalWorkers(config)
+    from preread.dispatch.broker import Broker  # Celery is slow to import
+
+    return Broker(config.queue.broker_url.get_secret_value())
+
+
+@contextmanager
+def _own_data_dir(config: Config) -> Iterator[Spool]:
+    spool = Spool.under(config.data_dir)
+    with ExitStack() as stack:
+        try:
+            spool.make_folder(config.data_dir)
+            lock = stack.enter_context((config.data_dir / "gateway.lock").open("w"))
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            spool.prepare()
+        except BlockingIOError:
+            raise OperatorError(f"data_dir: another `preread run` is using {config.data_dir}") from None
+        except OSError as error:
+            raise OperatorError(f"data_dir: cannot write to {config.data_dir}: {error.strerror}") from None
+        yield spool

@@ -1,0 +1,1 @@
+"""Accept objects, keep them, and tell when a series is complete."""

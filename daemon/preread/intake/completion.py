@@ -1,0 +1,70 @@
+"""When a CT series is complete: on evidence where there is some, and else after a quiet period."""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+import structlog
+
+from preread.config import Listen
+from preread.ledger.arrivals import Arrivals, AssociationState, OpenSeries
+
+log = structlog.get_logger(__name__)
+
+AFTER_RELEASE_SECONDS = 1.0
+TRUSTED_AFTER_SERIES = 3
+# A step that holds for this many slices is a slice thickness, not slices that are missing.
+_STEADY_STEPS = 3
+
+
+class Completion:
+    def __init__(
+        self, settings: Listen, arrivals: Arrivals, clock: Callable[[], float], on_job: Callable[[], None]
+    ) -> None:
+        self._settings, self._arrivals, self._clock, self._on_job = settings, arrivals, clock, on_job
+
+    def close_due(self) -> float | None:
+        """Turn complete series into jobs. Returns the seconds until the next one is due."""
+        waits = []
+        for series in self._arrivals.open_series():
+            due_at, now = complete_at(series, self._settings), self._clock()
+            if due_at is None:
+                continue
+            if due_at > now:
+                waits.append(due_at - now)
+            # One slice proves nothing about how a sender sends a series.
+            elif self._arrivals.complete(series, looks_whole(series) and len(series.positions_mm) > 1, now):
+                log.info("series complete", series=series.id, gap=has_gap(series.positions_mm))
+                self._on_job()
+        return min(waits, default=None)
+
+
+def complete_at(series: OpenSeries, settings: Listen) -> float | None:
+    """None while an association that brought slices is open."""
+    if any(visit.state is AssociationState.OPEN for visit in series.visits):
+        return None
+    visit = series.visits[0]
+    known = visit.sender in settings.whole_series_senders or visit.whole_series_seen >= TRUSTED_AFTER_SERIES
+    # Half a scan has no gap either, so the positions alone are not enough.
+    quick = known and not visit.demoted and looks_whole(series)
+    wait = min(AFTER_RELEASE_SECONDS, settings.quiet_seconds) if quick else settings.quiet_seconds
+    return max(visit.ended_at or 0 for visit in series.visits) + wait
+
+
+def looks_whole(series: OpenSeries) -> bool:
+    states = [visit.state for visit in series.visits]
+    return states == [AssociationState.RELEASED] and not has_gap(series.positions_mm)
+
+
+def has_gap(positions_mm: Iterable[float]) -> bool:
+    """A gap is a brief run of steps much longer than those on either side of it."""
+    runs: list[list[float]] = []
+    for step in np.diff(np.unique(np.round(list(positions_mm), 2))):
+        if runs and abs(step - runs[-1][0]) <= 0.15 * runs[-1][0]:
+            runs[-1].append(step)
+        else:
+            runs.append([step])
+    for index, run in enumerate(runs):
+        neighbours = [other[0] for other in runs[max(0, index - 1) : index] + runs[index + 1 : index + 2]]
+        if neighbours and len(run) < _STEADY_STEPS and run[0] > 1.6 * max(neighbours):
+            return True
+    return False

@@ -1,0 +1,1 @@
+"""The record of everything received, done and sent. Only the gateway opens it."""

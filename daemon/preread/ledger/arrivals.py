@@ -1,0 +1,190 @@
+"""Associations, the objects that came through them, and what is known of their senders."""
+
+import sqlite3
+from dataclasses import asdict, dataclass
+from enum import StrEnum
+
+from preread.ledger.database import Database
+from preread.ledger.jobs import add_job
+from preread_inference.imaging.header import Header, Kind
+
+
+class AssociationState(StrEnum):
+    OPEN = "open"
+    RELEASED = "released"
+    BROKEN = "broken"
+
+
+@dataclass(frozen=True)
+class Owner:
+    digest: str = ""
+    study_uid: str = ""
+    patient_id: str = ""
+    accession_number: str = ""
+
+
+@dataclass(frozen=True)
+class Arrival:
+    header: Header
+    owner: Owner
+    path: str
+    file_digest: str
+
+
+@dataclass(frozen=True)
+class Visit:
+    """An association that brought slices of a series."""
+
+    sender: str
+    state: AssociationState
+    ended_at: float | None
+    whole_series_seen: int
+    demoted: bool
+
+
+@dataclass(frozen=True)
+class OpenSeries:
+    id: int
+    last_instance_id: int
+    visits: tuple[Visit, ...]
+    positions_mm: tuple[float, ...]
+
+
+class Arrivals:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def open_association(self, sender: str, address: str, now: float) -> int:
+        with self._database.transaction() as db:
+            db.execute("INSERT OR IGNORE INTO senders (ae_title) VALUES (?)", [sender])
+            return _id(
+                db.execute(
+                    """INSERT INTO associations (sender, address, state, opened_at)
+                       VALUES (?, ?, 'open', ?) RETURNING id""",
+                    [sender, address, now],
+                )
+            )
+
+    def end_association(self, association: int, state: AssociationState, now: float) -> None:
+        with self._database.transaction() as db:
+            db.execute(
+                "UPDATE associations SET state = ?, ended_at = ? WHERE id = ?", [state, now, association]
+            )
+
+    def break_open_associations(self, now: float) -> None:
+        """No association outlives the gateway that accepted it."""
+        with self._database.transaction() as db:
+            db.execute("UPDATE associations SET state = 'broken', ended_at = ? WHERE state = 'open'", [now])
+
+    def record(self, arrival: Arrival, association: int, now: float) -> bool:
+        """Returns False for an unchanged resend. A radiograph is complete, so it gets its job here."""
+        header = arrival.header
+        with self._database.transaction() as db:
+            latest = db.execute(
+                "SELECT * FROM instances WHERE sop_instance_uid = ? ORDER BY id DESC LIMIT 1",
+                [header.sop_instance_uid],
+            ).fetchone()
+            if latest and latest["file_digest"] == arrival.file_digest and not _parked(db, header):
+                return False
+            series = db.execute(
+                """INSERT INTO series (series_uid, owner_digest, study_uid, patient_id, accession_number)
+                   VALUES (:series_uid, :digest, :study_uid, :patient_id, :accession_number)
+                   ON CONFLICT DO UPDATE SET state = state RETURNING id, state""",
+                asdict(arrival.owner) | {"series_uid": header.series_uid},
+            ).fetchone()
+            instance = _id(
+                db.execute(
+                    """INSERT INTO instances (series_id, association_id, sop_class_uid, sop_instance_uid,
+                           exposure_uid, kind, reason_not_read, position_mm, path, file_digest, received_at)
+                       VALUES (:series, :association, :sop_class_uid, :sop_instance_uid,
+                           :exposure_uid, :kind, :reason, :position_mm, :path, :file_digest, :now)
+                       RETURNING id""",
+                    asdict(header)
+                    | {"series": series["id"], "association": association, "now": now}
+                    | {"path": arrival.path, "file_digest": arrival.file_digest},
+                )
+            )
+            if header.kind is Kind.RADIOGRAPH:
+                add_job(
+                    db,
+                    series["id"],
+                    header.kind,
+                    header.sop_instance_uid,
+                    header.exposure_uid,
+                    [instance],
+                    now,
+                )
+            elif header.kind is Kind.CT and series["state"] != "receiving":
+                if series["state"] == "complete" and not latest:
+                    _demote_senders(db, series["id"], now)
+                db.execute("UPDATE series SET state = 'receiving' WHERE id = ?", [series["id"]])
+        return True
+
+    def open_series(self) -> list[OpenSeries]:
+        with self._database.transaction() as db:
+            receiving = db.execute("SELECT id FROM series WHERE state = 'receiving'").fetchall()
+            return [_open_series(db, series) for (series,) in receiving]
+
+    def complete(self, series: OpenSeries, whole: bool, now: float) -> bool:
+        """Give the series its job, unless a slice has come since `series` was read."""
+        with self._database.transaction() as db:
+            slices = [row["id"] for row in _slices(db, series.id)]
+            if max(slices) != series.last_instance_id:
+                return False
+            (series_uid,) = db.execute(
+                "UPDATE series SET state = 'complete' WHERE id = ? RETURNING series_uid", [series.id]
+            ).fetchone()
+            add_job(db, series.id, Kind.CT, series_uid, series_uid, slices, now)
+            db.executemany(
+                "UPDATE senders SET whole_series_seen = IIF(?, whole_series_seen + 1, 0) WHERE ae_title = ?",
+                {(whole, visit.sender) for visit in series.visits},
+            )
+        return True
+
+
+def _id(cursor: sqlite3.Cursor) -> int:
+    return int(cursor.fetchone()["id"])
+
+
+def _parked(db: sqlite3.Connection, header: Header) -> bool:
+    source = header.series_uid if header.kind is Kind.CT else header.sop_instance_uid
+    job = db.execute(
+        "SELECT state FROM jobs WHERE source_uid = ? ORDER BY id DESC LIMIT 1", [source]
+    ).fetchone()
+    return bool(job) and job["state"] == "parked"
+
+
+def _demote_senders(db: sqlite3.Connection, series: int, now: float) -> None:
+    db.execute(
+        """UPDATE senders SET demoted_at = ? WHERE demoted_at IS NULL AND ae_title IN
+           (SELECT sender FROM instances JOIN associations a ON a.id = association_id WHERE series_id = ?)""",
+        [now, series],
+    )
+
+
+def _slices(db: sqlite3.Connection, series: int) -> list[sqlite3.Row]:
+    """The latest copy of each."""
+    return db.execute(
+        """SELECT MAX(id) AS id, position_mm FROM instances
+           WHERE series_id = ? AND kind = 'ct' GROUP BY sop_instance_uid""",
+        [series],
+    ).fetchall()
+
+
+def _open_series(db: sqlite3.Connection, series: int) -> OpenSeries:
+    slices = _slices(db, series)
+    visits = db.execute(
+        """SELECT sender, state, ended_at, whole_series_seen, demoted_at IS NOT NULL
+           FROM associations JOIN senders ON ae_title = sender
+           WHERE id IN (SELECT association_id FROM instances WHERE series_id = ? AND kind = 'ct')""",
+        [series],
+    )
+    return OpenSeries(
+        id=series,
+        last_instance_id=max(row["id"] for row in slices),
+        visits=tuple(
+            Visit(sender, AssociationState(state), ended_at, seen, bool(demoted))
+            for sender, state, ended_at, seen, demoted in visits
+        ),
+        positions_mm=tuple(row["position_mm"] for row in slices if row["position_mm"] is not None),
+    )

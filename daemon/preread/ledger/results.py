@@ -1,0 +1,159 @@
+"""One report for each source: what a job's outcome replaces, withdraws and sends."""
+
+import json
+import sqlite3
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from preread.config import Destination
+from preread.dispatch.messages import History, Outcome, Reported
+from preread.ledger import outbox
+from preread.ledger.database import Database
+from preread_inference.findings import Status
+
+_RESULTS = """SELECT result.*, job.source_uid, series.owner_digest FROM results result
+              JOIN jobs job ON job.id = result.job_id JOIN series ON series.id = job.series_id"""
+
+
+@dataclass(frozen=True)
+class Commit:
+    issued: int = 0
+    """Results that became DICOM objects."""
+    to_remove: tuple[str, ...] = ()
+    """Instance UIDs that were delivered under identifiers that have now been corrected."""
+
+
+class Results:
+    def __init__(self, database: Database, destinations: Sequence[Destination]) -> None:
+        self._database, self._destinations = database, destinations
+
+    def history(self, job_id: int) -> History:
+        with self._database.transaction() as db:
+            own, _ = _earlier(db, _job(db, job_id))
+        return History(
+            revisions={row["analysis"]: row["revision"] for row in own},
+            issued={
+                row["analysis"]: row["identity"]
+                for row in own
+                if row["state"] == "current" and row["identity"]
+            },
+        )
+
+    def commit(self, job_id: int, attempt: str, outcome: Outcome, now: float) -> Commit | None:
+        """End the job and queue its deliveries, in one transaction. None for a stale attempt."""
+        with self._database.transaction() as db:
+            if not db.execute(
+                "UPDATE jobs SET state = ?, ended_at = ? WHERE id = ? AND state = 'running' AND attempt = ?",
+                ["parked" if outcome.gave_up else "done", now, job_id, attempt],
+            ).rowcount:
+                return None
+            job = _job(db, job_id)
+            own, foreign = _earlier(db, job)
+            # The same image under other identifiers is a correction. With other pixels it is a clash of UIDs.
+            corrected = [row["id"] for row in foreign if row["pixel_digest"] == outcome.pixel_digest != ""]
+            to_remove = _retire(db, corrected, "withdrawn")
+            current = [row for row in own if row["state"] == "current"]
+            bundles = json.dumps(outcome.bundles, sort_keys=True)
+            if any(
+                row["pixel_digest"] == outcome.pixel_digest != "" and row["bundles"] != bundles
+                for row in current
+            ):
+                return Commit(0, to_remove)
+            issued = sum(
+                self._record(db, job, outcome, reported, current, bundles, now)
+                for reported in outcome.results
+            )
+            return Commit(issued, to_remove)
+
+    def summaries(self) -> list[dict[str, Any]]:
+        """Every standing result, and every object that was not read, with the UID of its source."""
+        with self._database.transaction() as db:
+            results = db.execute(f"{_RESULTS} WHERE result.state IN ('current', 'redundant') ORDER BY job.id")
+            lines = [json.loads(row["summary"]) | {"source_uid": row["source_uid"]} for row in results]
+            unread = db.execute(
+                "SELECT sop_instance_uid, reason_not_read FROM instances WHERE kind = 'other'"
+            )
+            return lines + [
+                {
+                    "source_uid": uid,
+                    "analysis": None,
+                    "status": Status.DECLINED,
+                    "reason": reason,
+                    "findings": [],
+                }
+                for uid, reason in unread
+            ]
+
+    def _record(
+        self,
+        db: sqlite3.Connection,
+        job: sqlite3.Row,
+        outcome: Outcome,
+        reported: Reported,
+        current: list[sqlite3.Row],
+        bundles: str,
+        now: float,
+    ) -> bool:
+        """Returns whether the result is issued."""
+        for row in current:
+            if (row["analysis"], row["verdict_digest"]) == (reported.analysis, reported.verdict_digest):
+                db.execute(
+                    "UPDATE results SET pixel_digest = ? WHERE id = ?", [outcome.pixel_digest, row["id"]]
+                )
+                return False
+        # A damaged resend takes nothing away from the good copy that was read.
+        damaged = reported.status is Status.FAILED and any(row["status"] != Status.FAILED for row in current)
+        redundant = damaged or _copy_was_reported(db, job, reported)
+        issued = bool(reported.objects) and not redundant
+        if not redundant:
+            # A result without an analysis speaks for the whole source.
+            rivals = [
+                row for row in current if not reported.analysis or row["analysis"] in ("", reported.analysis)
+            ]
+            _retire(db, [row["id"] for row in rivals], "replaced")
+        result = db.execute(
+            """INSERT INTO results (job_id, analysis, revision, status, state, identity, pixel_digest,
+                   verdict_digest, bundles, summary, created_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)""",
+            [
+                *(job["id"], reported.analysis, reported.revision, reported.status),
+                *("redundant" if redundant else "current", reported.identity if issued else None),
+                *(outcome.pixel_digest, reported.verdict_digest, bundles, json.dumps(reported.summary), now),
+            ],
+        ).lastrowid
+        if issued and result:
+            outbox.add(db, result, reported, self._destinations, now)
+        return issued
+
+
+def _job(db: sqlite3.Connection, job_id: int) -> sqlite3.Row:
+    job: sqlite3.Row = db.execute(
+        "SELECT job.*, owner_digest FROM jobs job JOIN series ON series.id = series_id WHERE job.id = ?",
+        [job_id],
+    ).fetchone()
+    return job
+
+
+def _earlier(db: sqlite3.Connection, job: sqlite3.Row) -> tuple[list[sqlite3.Row], list[sqlite3.Row]]:
+    """The source's results, oldest first: under the job's own identifiers, and under others."""
+    rows = db.execute(
+        f"{_RESULTS} WHERE job.source_uid = ? ORDER BY result.id", [job["source_uid"]]
+    ).fetchall()
+    own = [row for row in rows if row["owner_digest"] == job["owner_digest"]]
+    return own, [row for row in rows if row not in own and row["state"] != "withdrawn"]
+
+
+def _retire(db: sqlite3.Connection, results: list[int], state: str) -> tuple[str, ...]:
+    """Cancel what has not left. Returns the instance UIDs of what has."""
+    db.executemany("UPDATE results SET state = ? WHERE id = ?", [(state, result) for result in results])
+    return tuple(uid for result in results for uid in outbox.cancel(db, result))
+
+
+def _copy_was_reported(db: sqlite3.Connection, job: sqlite3.Row, reported: Reported) -> bool:
+    """Whether another copy of the same exposure has been analysed."""
+    copies = db.execute(
+        f"""{_RESULTS} WHERE job.exposure_uid = ? AND job.source_uid != ? AND owner_digest = ?
+            AND result.state = 'current' AND result.status = 'analysed' AND ? IN (result.analysis, '')""",
+        [job["exposure_uid"], job["source_uid"], job["owner_digest"], reported.analysis],
+    )
+    return copies.fetchone() is not None

@@ -1,0 +1,1 @@
+"""From a reading to the DICOM objects that a PACS shows."""

@@ -1,0 +1,120 @@
+"""A result as DICOM objects in the source's patient and study, each in a series of its own."""
+
+from datetime import datetime
+from io import BytesIO
+from typing import Any
+
+import highdicom as hd
+from pydicom import Dataset, uid
+
+from preread import __version__
+from preread.results import reports
+from preread.results.identity import Identity
+from preread.results.kinds import SOP_CLASSES, ObjectKind
+from preread.results.picture import draw
+from preread.results.result import DISCLAIMER, Result
+from preread.results.source import patient_and_study, stand_in
+from preread_inference.imaging.header import text
+
+# High, so that results sort after the study's own series.
+_SERIES_NUMBERS = {ObjectKind.HEATMAP: 9001, ObjectKind.SR: 9002, ObjectKind.TEXT_SR: 9003}
+_SERIES_NAMES = {ObjectKind.HEATMAP: "heatmap", ObjectKind.SR: "measurements", ObjectKind.TEXT_SR: "report"}
+
+
+def build_objects(result: Result, source: Dataset, now: datetime) -> dict[ObjectKind, bytes]:
+    """The encoded files. What was not analysed has no measurements, and so no TID 1500 report."""
+    image, owner = stand_in(source), patient_and_study(source)
+    files = {}
+    for kind in ObjectKind if result.analysed else (ObjectKind.HEATMAP, ObjectKind.TEXT_SR):
+        dataset = _capture(result, image) if kind is ObjectKind.HEATMAP else _report(result, image, kind)
+        dataset.update(owner)
+        # The kind comes early, because viewers cut descriptions short.
+        name = f"{_SERIES_NAMES[kind]}: {result.title}" if result.analysed else result.title
+        dataset.SeriesDescription = f"{'REVISED ' if result.replaces else ''}preread {name}"[:64]
+        dataset.SeriesDate = dataset.ContentDate = dataset.InstanceCreationDate = f"{now:%Y%m%d}"
+        dataset.SeriesTime = dataset.ContentTime = dataset.InstanceCreationTime = f"{now:%H%M%S}"
+        if kind is ObjectKind.HEATMAP:
+            _state_body_part(dataset, result, source)
+        file = BytesIO()
+        dataset.save_as(file, enforce_file_format=True)
+        files[kind] = file.getvalue()
+    return files
+
+
+def _common(identity: Identity, kind: ObjectKind) -> dict[str, Any]:
+    return {
+        "series_instance_uid": identity.series_uid(kind),
+        "series_number": _SERIES_NUMBERS[kind],
+        "sop_instance_uid": identity.instance_uid(kind),
+        "instance_number": 1,
+        "manufacturer": "preread",
+        "manufacturer_model_name": "preread",
+        "software_versions": __version__,
+        "transfer_syntax_uid": uid.ExplicitVRLittleEndian,
+    }
+
+
+def _capture(result: Result, image: Dataset) -> Dataset:
+    capture = hd.sc.SCImage(
+        pixel_array=draw(result),
+        photometric_interpretation=hd.PhotometricInterpretationValues.RGB,
+        bits_allocated=8,
+        coordinate_system=hd.CoordinateSystemNames.PATIENT,
+        patient_orientation=("L", "F"),
+        study_instance_uid=image.StudyInstanceUID,
+        **_common(result.identity, ObjectKind.HEATMAP),
+    )
+    capture.ImageType = ["DERIVED", "SECONDARY"]
+    # We burn in no patient data, but whatever the source had burned in is still there.
+    capture.BurnedInAnnotation = "YES"
+    capture.SourceImageSequence = [_reference(image.SOPClassUID, image.SOPInstanceUID)]
+    capture.DerivationDescription = result.provenance
+    sentences = [finding.sentence for finding in result.reading.findings] or [result.not_analysed_text]
+    capture.ImageComments = " ".join([*sentences, DISCLAIMER])
+    return capture
+
+
+def _state_body_part(capture: Dataset, result: Result, source: Dataset) -> None:
+    if result.analysed:
+        capture.BodyPartExamined = "CHEST"
+        capture.pop("Laterality", None)
+    else:
+        capture.Laterality = None
+    if text(source, "LossyImageCompression") == "01":
+        capture.LossyImageCompression = "01"
+
+
+def _report(result: Result, image: Dataset, kind: ObjectKind) -> Dataset:
+    content = (
+        reports.measurement_report(result, image) if kind is ObjectKind.SR else reports.text_report(result)
+    )
+    report = hd.sr.Comprehensive3DSR(
+        evidence=[image], content=content, is_complete=True, **_common(result.identity, kind)
+    )
+    # highdicom has no class for the Basic Text SR, whose modules are the same.
+    report.SOPClassUID = report.file_meta.MediaStorageSOPClassUID = SOP_CLASSES[kind]
+    _separate(report)
+    scheme = Dataset()
+    scheme.CodingSchemeDesignator, scheme.CodingSchemeName = "99PREREAD", "preread's own concepts"
+    report.CodingSchemeIdentificationSequence = [scheme]
+    if result.replaces:
+        series, study = Dataset(), Dataset()
+        series.SeriesInstanceUID = result.replaces.series_uid(kind)
+        series.ReferencedSOPSequence = [_reference(SOP_CLASSES[kind], result.replaces.instance_uid(kind))]
+        study.StudyInstanceUID, study.ReferencedSeriesSequence = image.StudyInstanceUID, [series]
+        report.PredecessorDocumentsSequence = [study]
+    return report
+
+
+def _separate(item: Dataset) -> None:
+    """highdicom marks containers CONTINUOUS, which asks a viewer to run their items together."""
+    if item.ValueType == "CONTAINER":
+        item.ContinuityOfContent = "SEPARATE"
+        for child in item.ContentSequence:
+            _separate(child)
+
+
+def _reference(sop_class_uid: str, sop_instance_uid: str) -> Dataset:
+    item = Dataset()
+    item.ReferencedSOPClassUID, item.ReferencedSOPInstanceUID = sop_class_uid, sop_instance_uid
+    return item

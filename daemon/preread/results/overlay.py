@@ -1,0 +1,58 @@
+"""The anatomy with its heat."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image
+
+from preread_inference.findings import Doubt, Finding
+from preread_inference.imaging.geometry import Pixels, resample
+from preread_inference.imaging.radiograph import Radiograph
+from preread_inference.preprocessing import stretch
+
+Colour = tuple[int, int, int]
+
+_LONG_SIDE_PX = (1024, 2048)
+SHOWN_FROM = 0.3
+_MOST_OPAQUE = 0.36
+
+
+@dataclass(frozen=True)
+class Palette:
+    """Lightness rises with the evidence, so the ramp also reads in grey and with colour blindness."""
+
+    weak: Colour
+    middle: Colour
+    strong: Colour
+
+    def tint(self, heat: Pixels) -> Image.Image:
+        strength = np.clip((heat - SHOWN_FROM) / (1 - SHOWN_FROM), 0, 1)
+        stops = zip(self.weak, self.middle, self.strong, strict=True)
+        channels = [np.interp(strength, (0, 0.5, 1), stop) for stop in stops]
+        opacity = 255 * _MOST_OPAQUE * np.sin(np.minimum(strength * 1.5, 1) * np.pi / 2) ** 2
+        return Image.fromarray(np.stack([*channels, opacity], axis=-1).astype(np.uint8))
+
+
+WARM = Palette((150, 40, 100), (240, 105, 30), (255, 205, 40))
+COOL = Palette((45, 65, 140), (50, 130, 190), (120, 205, 235))
+
+
+def palette_of(finding: Finding) -> Palette | None:
+    """Warm for a finding, cool for a doubtful call either way, and no colour for a clear negative."""
+    if set(finding.doubts) - {Doubt.SIDE_UNCERTAIN}:
+        return COOL
+    return WARM if finding.present else None
+
+
+def anatomy(film: Radiograph, findings: tuple[Finding, ...]) -> Image.Image:
+    height, width = film.pixels.shape
+    scale = float(np.clip(max(height, width), *_LONG_SIDE_PX)) / max(height, width)
+    grey = resample(film.pixels, max(1, round(width * scale)), max(1, round(height * scale)))
+    picture = Image.fromarray((stretch(grey, 0.05) * 255 + 0.5).astype(np.uint8)).convert("RGB")
+    field = film.field
+    size = (max(1, round(field.width * scale)), max(1, round(field.height * scale)))
+    for finding in findings:
+        if (palette := palette_of(finding)) and finding.heat is not None:
+            tint = palette.tint(finding.heat).resize(size, Image.Resampling.BILINEAR)
+            picture.paste(tint, (round(field.left * scale), round(field.top * scale)), tint)
+    return picture

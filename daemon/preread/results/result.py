@@ -1,0 +1,38 @@
+"""Everything that goes into one result's objects, and the words that they share."""
+
+from dataclasses import dataclass
+
+from preread import __version__
+from preread.results.identity import Identity
+from preread_inference import analyses
+from preread_inference.findings import Reading, Status
+from preread_inference.imaging.radiograph import Radiograph
+
+DISCLAIMER = "Unverified software output. preread is not a certified medical device."
+REVISION_NOTE = "REVISED: this replaces an earlier preread result for the same image."
+
+
+@dataclass(frozen=True)
+class Result:
+    reading: Reading
+    film: Radiograph | None
+    identity: Identity
+    replaces: Identity | None = None
+
+    @property
+    def analysed(self) -> bool:
+        return self.reading.status is Status.ANALYSED
+
+    @property
+    def title(self) -> str:
+        return analyses.installed()[self.reading.analysis or ""].title if self.analysed else "Not analysed"
+
+    @property
+    def not_analysed_text(self) -> str:
+        return f"Not analysed: {self.reading.reason}. This says nothing about the patient."
+
+    @property
+    def provenance(self) -> str:
+        bundle = self.reading.bundle
+        model = f"Model {bundle.name}, version {bundle.version}, SHA-256 {bundle.sha256}. " if bundle else ""
+        return f"{model}preread {__version__}."

@@ -1,0 +1,137 @@
+import subprocess
+import sys
+
+import pytest
+
+from harness.images import ct_slice, film
+from preread.dispatch.attempt import Attempt
+from preread.dispatch.job import Worker, run_job
+from preread.spool import Spool
+from preread_inference.errors import OperatorError
+
+
+def take(bench):
+    bench.dispatcher.step()
+    return bench.queue.pop(0)
+
+
+def lose_worker(bench):
+    job = take(bench)
+    assert Attempt(bench.spool, job.attempt).claim()
+    bench.dispatcher.step()
+    bench.now += 11
+    return job
+
+
+def test_a_message_holds_no_patient_data(bench):
+    bench.receive(film())
+    message = take(bench).model_dump_json()
+    assert not any(secret in message for secret in ("Testname", "PID-7781", "ACC-5512", "1.2.3.4", "/tmp"))
+
+
+def test_a_radiograph_goes_before_a_ct(bench):
+    bench.receive(ct_slice(0))
+    bench.now += 10
+    bench.completion.close_due()
+    bench.receive(film())
+    assert take(bench).id == 2
+
+
+def test_a_lost_message_is_sent_again_and_a_queued_one_is_not(bench):
+    bench.receive(film())
+    job = take(bench)
+    for _ in range(5):
+        bench.now += 60
+        bench.dispatcher.step()
+    assert bench.queue == [job]
+    assert bench.column("SELECT attempts_lost FROM jobs") == [0]
+
+
+def test_a_doubled_message_and_a_stale_attempt_change_nothing(bench):
+    bench.receive(film())
+    stale = lose_worker(bench)
+    fresh = take(bench)
+    for job in (stale, fresh, fresh, stale):
+        run_job(job, bench.worker)
+        bench.dispatcher.step()
+    assert len(bench.deliver()) == 3
+    assert [folder.name for folder in bench.spool.root.glob("jobs/0/*")] == [fresh.attempt.split("/")[-1]]
+
+
+def test_a_heartbeat_keeps_the_lease(bench):
+    bench.receive(film())
+    attempt = Attempt(bench.spool, take(bench).attempt)
+    for beat in range(5):
+        attempt.write("heartbeat", bytes([beat]))
+        bench.now += 9
+        bench.dispatcher.step()
+    assert bench.queue == []
+
+
+def test_an_invalid_outcome_is_not_committed(bench):
+    bench.receive(film())
+    job = take(bench)
+    run_job(job, bench.worker)
+    next(bench.spool.path(job.attempt).glob("*.dcm")).unlink()
+    bench.work()
+    assert len(bench.deliver()) == 3
+    assert bench.column("SELECT attempts_lost FROM jobs") == [1]
+
+
+def test_a_film_that_kills_every_worker_is_parked_with_a_notice_until_it_is_sent_again(bench):
+    bench.receive(film())
+    for _ in range(3):
+        lose_worker(bench)
+    bench.work()
+    assert bench.column("SELECT state FROM jobs") == ["parked"]
+    assert [each.SeriesDescription for each in bench.deliver()] == ["preread Not analysed"]
+
+    bench.work(film())
+    assert len(bench.deliver()) == 3
+
+
+def test_it_is_parked_even_if_the_notice_kills_its_worker_too(bench):
+    bench.receive(film())
+    for _ in range(4):
+        lose_worker(bench)
+    assert bench.dispatcher.step() is None
+    assert bench.column("SELECT state FROM jobs") == ["parked"]
+
+
+def test_a_gpu_fault_or_a_missing_mount_does_not_count_against_the_study(bench, tmp_path, monkeypatch):
+    def fault(_):
+        raise OperatorError("CUDA failure")
+
+    bench.receive(film())
+    with pytest.raises(OperatorError, match="not the gateway's spool"):
+        run_job(take(bench), Worker(Spool(tmp_path / "unmounted"), bench.worker.reader))
+    with monkeypatch.context() as patch:
+        patch.setattr(bench.worker.reader, "read", fault)
+        for _ in range(5):
+            bench.now += 60
+            with pytest.raises(OperatorError, match="CUDA failure"):
+                run_job(take(bench), bench.worker)
+    bench.work()
+    assert bench.column("SELECT attempts_lost FROM jobs") == [0]
+    assert len(bench.deliver()) == 3
+
+
+def test_a_new_gateway_commits_what_was_finished_and_offers_the_rest_again(bench, reader):
+    bench.receive(film(), film(SOPInstanceUID="1.2.3.9"))
+    run_job(take(bench), bench.worker)
+    bench.restart(reader)
+    assert take(bench).id == 2
+    assert len(bench.deliver()) == 3
+
+
+def test_a_job_that_hangs_ends_its_worker(bench):
+    script = f"""
+import pathlib, time
+from preread.dispatch.attempt import Attempt
+from preread.spool import Spool
+with Attempt.create(Spool(pathlib.Path({str(bench.spool.root)!r})), 1).beating(0.4, 0.2):
+    time.sleep(30)
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.returncode == 1
+    assert "job_timeout_seconds" in done.stdout

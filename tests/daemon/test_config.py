@@ -1,0 +1,79 @@
+import re
+
+import pytest
+
+from harness.needs import ROOT
+from harness.site import preread
+from preread.config import AnalysisSettings, Config, Destination, Listen, Mode, Queue
+from preread_inference.errors import OperatorError
+
+REFERENCE = ROOT / "conf" / "preread.toml"
+PACS = '[[destinations]]\nname = "pacs"\nae_title = "PACS"\nhost = "127.0.0.1"\nport = 4242\n'
+
+
+def load(tmp_path, text):
+    (tmp_path / "site.toml").write_text(text, encoding="utf-8")
+    return Config.from_toml(tmp_path / "site.toml")
+
+
+def test_the_reference_names_every_key_and_shows_the_real_defaults(tmp_path):
+    text = re.sub(r"(?m)^#(?=\w)", "", REFERENCE.read_text())
+    for record in (Config, Listen, Destination, Queue, AnalysisSettings):
+        for key in record.model_fields:
+            assert re.search(rf"(?m)^({key} = |\[+{key}[\].])", text), key
+
+    examples = {"view_bundle": True, "analyses": True, "queue": {"broker_url"}}
+    assert load(tmp_path, text).model_dump(exclude=examples) == Config.from_toml(REFERENCE).model_dump(
+        exclude=examples
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "named"),
+    [
+        ("colour = 1", "colour: unknown key"),
+        ('device = "gpu"', "device: Input should be 'auto', 'cpu' or 'cuda'"),
+        ("[listen]\nprot = 104", "listen.prot: unknown key"),
+        ("[listen]\nport = 70000", "listen.port"),
+        ("[listen]\nport = true", "listen.port"),
+        ('[listen]\nhost = ""', "listen.host"),
+        ('[listen]\nae_title = "SEVENTEEN_LETTERS"', "listen.ae_title"),
+        ("[listen]\nquiet_seconds = nan", "listen.quiet_seconds"),
+        ('[[destinations]]\nname = "pacs"', "destinations[0].ae_title: this key is required"),
+        (PACS + 'objects = ["pdf"]', "destinations[0].objects[0]"),
+        (PACS + PACS, "destinations[1].name"),
+        ('[analyses.effusion]\nmode = "send"', "analyses.effusion: unknown analysis"),
+        ('[analyses.pleural_effusion]\nmode = "on"', "analyses.pleural_effusion.mode"),
+        ('[queue]\nbroker_url = "amqp://user:secret@localhost"', "queue.broker_url"),
+        ("[listen", "not valid TOML"),
+    ],
+)
+def test_a_wrong_key_or_value_gives_one_line_that_names_it(tmp_path, text, named):
+    with pytest.raises(OperatorError, match=re.escape(named)) as error:
+        load(tmp_path, f'data_dir = "data"\n{text}')
+    assert "\n" not in str(error.value)
+    assert "secret" not in str(error.value)
+
+
+def test_the_command_prints_that_line_and_nothing_else(tmp_path):
+    (tmp_path / "site.toml").write_text('data_dir = "data"\n[listen]\nprot = 104')
+    done = preread("run", "--config", "site.toml", cwd=tmp_path)
+    assert (done.returncode, done.stderr) == (2, "preread: site.toml: listen.prot: unknown key\n")
+
+
+def test_a_file_from_notepad_loads_and_paths_start_beside_it(tmp_path):
+    config = load(tmp_path, '\ufeffdata_dir = "data"\r\n')
+    assert config.data_dir == tmp_path / "data"
+    assert config.listen.host == "127.0.0.1"
+
+
+def test_an_analysis_sends_by_default_only_once_its_bundle_has_reached_its_floor(tmp_path, reader):
+    manifest = reader.bundles["pleural_effusion"].manifest
+    config = load(
+        tmp_path,
+        'data_dir = "."\n[analyses.pleural_effusion]\nbundle = "."\n[analyses.tuberculosis]\nmode = "off"',
+    )
+    for auc, mode in ((None, Mode.SHADOW), (0.849, Mode.SHADOW), (0.85, Mode.SEND)):
+        figures = {"test": {"auc": {"value": auc, "low": 0, "high": 1, "n": 9}}} if auc else {}
+        manifest.model_validate(manifest.model_dump() | {"figures": figures}).write(tmp_path)
+        assert config.modes(config.bundles()) == {"pleural_effusion": mode}
