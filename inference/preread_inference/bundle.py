@@ -10,7 +10,7 @@ from pydantic import Field
 
 from preread_inference.decision import Decision
 from preread_inference.errors import OperatorError
-from preread_inference.preprocessing import Preprocessing
+from preread_inference.preprocessing import Layout, Preprocessing
 from preread_inference.schema import Record
 
 MANIFEST = "manifest.json"
@@ -23,6 +23,7 @@ class Architecture(Record):
     """Enough to rebuild a member in torch."""
 
     network: str
+    layout: Layout = Layout.WHOLE
     pooling: Literal["average", "peak"] = "average"
 
 

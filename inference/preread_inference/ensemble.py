@@ -32,9 +32,11 @@ class Ensemble:
         self._weights = np.array([member.weight for member in self.manifest.members])
 
     def score(self, square: Pixels) -> Scores:
-        inputs = self.manifest.preprocessing.inputs(square[None])
         labels = len(self.manifest.labels)
-        outputs = [session.run(inputs) for session in self._sessions]
+        outputs = [
+            session.run(member.architecture.layout.inputs(square[None]))
+            for session, member in zip(self._sessions, self.manifest.members, strict=True)
+        ]
         logits = np.array([logits.reshape(-1, labels) for logits, _ in outputs], np.float64)
         # NaN is below every threshold, and so would read as a negative.
         if not np.isfinite(logits).all():

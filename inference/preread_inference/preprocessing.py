@@ -10,39 +10,39 @@ from preread_inference.imaging.radiograph import Radiograph
 from preread_inference.schema import Record
 
 
-class Layout(StrEnum):
-    WHOLE = "whole"
-    """One input; the network has one output for each side."""
-    HALVES = "halves"
-    """One input for each side, the patient's left mirrored to look like a right."""
-
-
 class Preprocessing(Record):
     size_px: int = Field(ge=32, le=1024)
-    layout: Layout = Layout.WHOLE
-
-    @property
-    def input_shape(self) -> tuple[int, int]:
-        # A half reaches past the midline, because patients are seldom centred.
-        return self.size_px, self.size_px * 5 // 9 if self.layout is Layout.HALVES else self.size_px
 
     def square(self, film: Radiograph) -> Pixels:
         """The exposed field, squashed to a square."""
         return stretch(resample(film.exposed, self.size_px, self.size_px))
 
+
+class Layout(StrEnum):
+    """How a member is shown the square."""
+
+    WHOLE = "whole"
+    """One input; the network has one output for each side."""
+    HALVES = "halves"
+    """One input for each side, the patient's left mirrored to look like a right."""
+
     def inputs(self, squares: Pixels) -> Pixels:
         """[films, size, size] to [inputs, 1, height, width]. Of two halves, the patient's right is first."""
-        height, width = self.input_shape
-        if self.layout is Layout.HALVES:
+        size = squares.shape[-1]
+        width = self._width(size)
+        if self is Layout.HALVES:
             squares = np.stack([squares[..., :width], squares[..., ::-1][..., :width]], axis=1)
-        return np.ascontiguousarray(squares.reshape(-1, 1, height, width))
+        return np.ascontiguousarray(squares.reshape(-1, 1, size, width))
 
-    def on_square(self, side_map: Pixels, side: int) -> Pixels:
+    def on_square(self, side_map: Pixels, side: int, size: int) -> Pixels:
         """Lay one side's activation map over the square. What the network did not see is zero."""
-        height, width = self.input_shape
-        square = np.zeros((self.size_px, self.size_px), np.float32)
-        square[:, :width] = resample(side_map, width, height)
-        return square[:, ::-1] if side and self.layout is Layout.HALVES else square
+        square = np.zeros((size, size), np.float32)
+        square[:, : self._width(size)] = resample(side_map, self._width(size), size)
+        return square[:, ::-1] if side and self is Layout.HALVES else square
+
+    def _width(self, size: int) -> int:
+        # A half reaches past the midline, because patients are seldom centred.
+        return size * 5 // 9 if self is Layout.HALVES else size
 
 
 def stretch(pixels: Pixels, clipped_percent: float = 1.0) -> Pixels:

@@ -46,7 +46,7 @@ class Runtime:
     def __init__(self, device: Device = Device.AUTO, threads: int = 0) -> None:
         self.device = device
         self._threads = threads
-        self._announced = False
+        self._announced = device is Device.CPU  # then there was no choice to tell of
 
     def session(self, model: bytes) -> Session:
         if self.device is Device.AUTO and not gpu_present():

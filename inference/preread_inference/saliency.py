@@ -2,20 +2,25 @@
 
 import numpy as np
 
+from preread_inference.bundle import Manifest
 from preread_inference.decision import grades_if_present
 from preread_inference.ensemble import Scores
 from preread_inference.imaging.geometry import Box, Pixels
-from preread_inference.preprocessing import Preprocessing
 
 
-def heatmap(scores: Scores, side: int, preprocessing: Preprocessing) -> Pixels:
+def heatmap(scores: Scores, side: int, manifest: Manifest) -> Pixels:
     """One side's evidence for the finding over the square, from 0 to 1 at its peak."""
-    total = np.zeros((preprocessing.size_px, preprocessing.size_px), np.float32)
-    for weight, classes, maps in zip(scores.weights, scores.member_classes, scores.member_maps, strict=True):
+    size = manifest.preprocessing.size_px
+    total = np.zeros((size, size), np.float32)
+    for member, classes, maps in zip(
+        manifest.members, scores.member_classes, scores.member_maps, strict=True
+    ):
         # By the chain rule, this is the class activation map of the log-odds of "any grade".
         evidence = np.tensordot(grades_if_present(classes[side]), maps[side, 1:], axes=1) - maps[side, 0]
         evidence = np.maximum(evidence - np.median(evidence), 0).astype(np.float32)
-        total += weight * preprocessing.on_square(evidence / (evidence.max() or 1), side)
+        total += member.weight * member.architecture.layout.on_square(
+            evidence / (evidence.max() or 1), side, size
+        )
     return np.clip(total / (total.max() or 1), 0, 1)
 
 

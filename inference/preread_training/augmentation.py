@@ -1,4 +1,4 @@
-"""Random changes to a batch that leave its labels true."""
+"""Random changes to a batch. Labels and boxes follow the pixels."""
 
 import math
 from collections.abc import Sequence
@@ -12,6 +12,7 @@ from preread_inference.imaging.geometry import Pixels
 from preread_inference.preprocessing import stretch
 from preread_training.examples import Example
 from preread_training.labels import Label
+from preread_training.painting import with_upper_zone_opacities
 from preread_training.recipe import Augmentation
 
 
@@ -24,8 +25,12 @@ def augment(
         square, label = example.square, example.label
         if rng.random() < recipe.clahe:
             square = example.equalised
+        if recipe.painted_opacities and not label.present and rng.random() < recipe.painted_opacities:
+            square, label = with_upper_zone_opacities(square, rng), Label.exactly(1)
         if rng.random() < recipe.histogram_swap:
             square = _with_histogram_of(batch[int(rng.integers(len(batch)))].square, square)
+        if recipe.surround_swap and rng.random() < recipe.surround_swap:
+            square = _with_surround_of(batch[int(rng.integers(len(batch)))].square, square, rng)
         pair = np.stack([square, np.zeros_like(square) if example.box_mask is None else example.box_mask])
         if recipe.mirror and rng.random() < 0.5:
             pair, label = pair[..., ::-1], label.mirrored()
@@ -43,6 +48,16 @@ def _with_histogram_of(model: Pixels, square: Pixels) -> Pixels:
     own, wanted = (np.quantile(pixels[::4, ::4], levels) for pixels in (square, model))
     table = np.interp(np.linspace(0, 1, 1024), own, wanted).astype(np.float32)
     return table[(square * 1023).astype(np.intp)]
+
+
+def _with_surround_of(other: Pixels, square: Pixels, rng: np.random.Generator) -> Pixels:
+    """Keep the lungs, and take shoulders, markers and abdomen, which give the hospital away, from another."""
+    axis = np.linspace(-1, 1, len(square), dtype=np.float32)
+    distance = (
+        (axis / rng.uniform(0.75, 0.9)) ** 4 + ((axis[:, None] + 0.1) / rng.uniform(0.75, 0.9)) ** 4
+    ) ** 0.25
+    kept = np.clip((1.08 - distance) / 0.16, 0, 1)
+    return np.asarray(kept * square + (1 - kept) * _with_histogram_of(square, other), np.float32)
 
 
 def _move(pairs: Tensor, recipe: Augmentation, rng: np.random.Generator) -> Tensor:

@@ -1,5 +1,6 @@
 """Run a bundle over held-out films, by the same path that a study takes."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -21,6 +22,8 @@ from preread_training import figures
 from preread_training.cases import Case
 from preread_training.datasets import Data, Row, Split, read_rows
 from preread_training.tasks import task_for
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,8 @@ def _held_out(rows: list[Row]) -> list[tuple[str, Row]]:
         own = [row for row in rows if row.data == data]
         if any(row.split for row in own):
             own = [row for row in own if row.split in (Split.TEST, Split.EXTERNAL)]
+        else:
+            log.warning("%s names no splits: the figures hold only if none of it was trained on", data.path)
         if not own:
             raise OperatorError(f"{data.path} has no rows whose split is test or external")
         prefix = f"{data.name}/" if data.label else ""

@@ -16,7 +16,7 @@ from torch import Tensor, optim
 from preread_inference.bundle import Architecture
 from preread_inference.decision import Floats, softmax
 from preread_inference.errors import OperatorError
-from preread_inference.preprocessing import Layout, Preprocessing
+from preread_inference.preprocessing import Layout
 from preread_training import checkpoints
 from preread_training.augmentation import augment
 from preread_training.calibration import presence_auc
@@ -43,13 +43,11 @@ class DivergedError(OperatorError):
     """The loss stopped being a number."""
 
 
-def new_member(
-    architecture: Architecture, analysis: str, preprocessing: Preprocessing, dropout: float = 0.0
-) -> Member:
+def new_member(architecture: Architecture, analysis: str, dropout: float = 0.0) -> Member:
     task = task_for(analysis)
-    if preprocessing.layout is Layout.HALVES and task.sides != 2:
-        raise OperatorError(f"preprocessing.layout: {analysis} has no sides, so it cannot be read in halves")
-    sides = 1 if preprocessing.layout is Layout.HALVES else task.sides
+    if architecture.layout is Layout.HALVES and task.sides != 2:
+        raise OperatorError(f"members.layout: {analysis} has no sides, so it cannot be read in halves")
+    sides = 1 if architecture.layout is Layout.HALVES else task.sides
     return Member(architecture, sides, len(task.labels), dropout)
 
 
@@ -82,7 +80,7 @@ class Trainer:
         fitting = recipe.fitting
 
         torch.manual_seed(seed)
-        model = new_member(member.architecture, recipe.analysis, recipe.preprocessing, fitting.dropout)
+        model = new_member(member.architecture, recipe.analysis, fitting.dropout)
         if not checkpoint.exists():
             model.load_pretrained(member)
         model.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -132,7 +130,7 @@ class Trainer:
         logits = []
         for start in range(0, len(self.validation), recipe.fitting.batch_size):
             batch = self.validation[start : start + recipe.fitting.batch_size]
-            inputs = recipe.preprocessing.inputs(np.stack([example.square for example in batch]))
+            inputs = model.layout.inputs(np.stack([example.square for example in batch]))
             output, _ = model(torch.from_numpy(inputs).to(self.device))
             logits.append(output.reshape(len(batch), -1, output.shape[-1]).cpu().double().numpy())
         return softmax(np.concatenate(logits))
@@ -147,13 +145,13 @@ class Trainer:
     ) -> Tensor:
         squares, masks, labels = augment(batch, recipe.augmentation, rng)
         with torch.autocast(self.device.type, torch.bfloat16, enabled=member.bfloat16):
-            logits, maps = model(torch.from_numpy(recipe.preprocessing.inputs(squares)).to(self.device))
+            logits, maps = model(torch.from_numpy(model.layout.inputs(squares)).to(self.device))
         loss = grade_loss(logits.reshape(len(batch), -1, logits.shape[-1]), labels, recipe.fitting.loss)
         boxed = [index for index, label in enumerate(labels) if label.box]
         if recipe.fitting.box_weight and boxed:
             sides = [labels[index].box_side for index in boxed]
             maps = maps.reshape(len(batch), -1, *maps.shape[2:])
-            views = torch.from_numpy(recipe.preprocessing.inputs(masks))
+            views = torch.from_numpy(model.layout.inputs(masks))
             views = views.reshape(len(batch), -1, *views.shape[1:])
             views = views.expand(-1, maps.shape[1], -1, -1, -1).to(self.device)
             loss += recipe.fitting.box_weight * box_loss(maps[boxed, sides], views[boxed, sides]) / len(batch)

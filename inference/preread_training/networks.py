@@ -72,6 +72,7 @@ class Member(nn.Module):
         super().__init__()
         self.register_buffer("mean", torch.tensor(_IMAGENET_MEAN).view(1, 3, 1, 1), persistent=False)
         self.register_buffer("std", torch.tensor(_IMAGENET_STD).view(1, 3, 1, 1), persistent=False)
+        self.layout = architecture.layout
         self.trunk, self._features, channels = _trunk(architecture.network)
         self.head: nn.Module
         if architecture.network == "alexnet":

@@ -26,6 +26,8 @@ class Augmentation(Record):
     clahe: float = Field(default=0.0, ge=0, le=1)
     intensity: float = Field(default=0.0, ge=0, le=2)
     histogram_swap: float = Field(default=0.0, ge=0, le=1)
+    painted_opacities: float = Field(default=0.0, ge=0, lt=1)
+    surround_swap: float = Field(default=0.0, ge=0, le=1)
 
 
 class Fitting(Record):
@@ -51,7 +53,7 @@ class MemberRecipe(Architecture):
 
     @property
     def architecture(self) -> Architecture:
-        return Architecture(network=self.network, pooling=self.pooling)
+        return Architecture(network=self.network, layout=self.layout, pooling=self.pooling)
 
 
 class DecisionRecipe(Record):

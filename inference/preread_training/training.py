@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 from rich.progress import Progress
 
+from preread_inference.analyses.tuberculosis import Tuberculosis
 from preread_inference.bundle import MANIFEST, Bundle, Manifest, Member, Source, sha256
 from preread_inference.decision import Decision
 from preread_inference.ensemble import Ensemble
@@ -45,6 +46,8 @@ def train(
     task = task_for(recipe.analysis)
     if recipe.augmentation.right_angles and task.sides > 1:
         raise OperatorError("augmentation.right_angles: a turned film has no left and right")
+    if recipe.augmentation.painted_opacities and recipe.analysis != Tuberculosis.name:
+        raise OperatorError("augmentation.painted_opacities: they imitate tuberculosis, and nothing else")
     rows = [row for row in read_rows(sets, task) if row.patient or not known_patients_only]
     training_rows, validation_rows = split(rows, split_by, recipe.validation_share, recipe.seed)
     log.info("%d images for training, %d for validation", len(training_rows), len(validation_rows))
@@ -59,10 +62,10 @@ def train(
     draft = trainer.checkpoint_folder / "bundle"
     shutil.rmtree(draft, ignore_errors=True)
     draft.mkdir(parents=True)
-    samples = recipe.preprocessing.inputs(np.stack([example.square for example in validation[:4]]))
+    samples = np.stack([example.square for example in validation[:4]])
     members = []
     for number, member in enumerate(recipe.members, 1):
-        content = export(trainer.fit(recipe, member), samples)
+        content = export(trainer.fit(recipe, member), member.layout.inputs(samples))
         file = f"{number}-{member.network}.onnx"
         (draft / file).write_bytes(content)
         pretrained = member.weights_file.name if member.weights_file else member.weights
@@ -96,7 +99,7 @@ def rebuild_members(bundle: Bundle) -> list[networks.Member]:
     """A bundle's members in torch, with no pickle and no download."""
     manifest, members = bundle.manifest, []
     for member in manifest.members:
-        model = new_member(member.architecture, manifest.analysis, manifest.preprocessing).eval()
+        model = new_member(member.architecture, manifest.analysis).eval()
         load_weights(model, bundle.model(member))
         members.append(model)
     return members

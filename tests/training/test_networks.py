@@ -29,14 +29,13 @@ def test_the_forward_map_is_grad_cam(network, size):
 @pytest.mark.parametrize("name", ["pleural_effusion", "tuberculosis", "view"])
 def test_shipped_members_rebuild_in_torch_and_agree_with_onnx(reader, name):
     bundle = reader.bundles[name]
-    preprocessing = bundle.manifest.preprocessing
-    inputs = preprocessing.inputs(preprocessing.square(Radiograph.from_dicom(film()))[None])
+    squares = bundle.manifest.preprocessing.square(Radiograph.from_dicom(film()))[None]
     for model, member in zip(rebuild_members(bundle), bundle.manifest.members, strict=True):
-        check(model, bundle.model(member), inputs)
+        check(model, bundle.model(member), model.layout.inputs(squares))
 
     model.head.linear.weight.data *= 1.1
     with pytest.raises(OperatorError, match="differ from torch's"):
-        check(model, bundle.model(member), inputs)
+        check(model, bundle.model(member), model.layout.inputs(squares))
 
 
 def test_weights_load_from_a_local_file_and_those_of_another_network_are_refused(tmp_path):

@@ -24,10 +24,10 @@ TINY = """
 name = "tiny"
 analysis = "pleural_effusion"
 validation_share = 0.34
-preprocessing = { size_px = 64, layout = "halves" }
+preprocessing = { size_px = 64 }
 augmentation = { crop = 0.95, mirror = true, intensity = 0.3 }
 fitting = { epochs = 25, batch_size = 4, loss = "ordinal", box_weight = 1, learning_rate = 0.01 }
-members = [{ network = "test_resnet", pooling = "peak" }]
+members = [{ network = "test_resnet", layout = "halves", pooling = "peak" }]
 floors = [{ on = "test", figure = "auc", at_least = 0.9 }]
 """
 
@@ -75,7 +75,7 @@ def test_each_paper_recipe_trains_exports_and_gives_a_heatmap(recipe, films, tmp
     (row, *_) = read_rows([Data(films)], task_for(recipe.analysis))
     scores = Ensemble(bundle, Runtime()).score(recipe.preprocessing.square(row.open()))
     assert all(np.ptp(maps[0, 1]) > 0 for maps in scores.member_maps)
-    heat = heatmap(scores, 0, recipe.preprocessing)
+    heat = heatmap(scores, 0, bundle.manifest)
     assert (heat.shape, heat.min(), heat.max()) == ((112, 112), 0, 1)
     assert bundle.manifest.training_sources[0].images == 18
 

@@ -30,6 +30,8 @@ def progress_bar() -> Progress:
 def one_line_errors() -> Iterator[None]:
     try:
         yield
+    except BrokenPipeError:
+        raise  # as under `| head`, which Typer ends quietly
     except (OperatorError, OSError) as error:
         typer.echo(f"preread: {error}", err=True)
         raise typer.Exit(EXIT_MISCONFIGURED) from None

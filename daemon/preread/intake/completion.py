@@ -31,8 +31,7 @@ class Completion:
                 continue
             if due_at > now:
                 waits.append(due_at - now)
-            # One slice proves nothing about how a sender sends a series.
-            elif self._arrivals.complete(series, looks_whole(series) and len(series.positions_mm) > 1, now):
+            elif self._arrivals.complete(series, _sent_whole(series), now):
                 log.info("series complete", series=series.id, gap=has_gap(series.positions_mm))
                 self._on_job()
         return min(waits, default=None)
@@ -53,6 +52,11 @@ def complete_at(series: OpenSeries, settings: Listen) -> float | None:
 def looks_whole(series: OpenSeries) -> bool:
     states = [visit.state for visit in series.visits]
     return states == [AssociationState.RELEASED] and not has_gap(series.positions_mm)
+
+
+def _sent_whole(series: OpenSeries) -> bool | None:
+    """None for a single slice, such as a bolus monitor, which proves nothing about its sender."""
+    return looks_whole(series) if len(series.positions_mm) > 1 else None
 
 
 def has_gap(positions_mm: Iterable[float]) -> bool:

@@ -125,7 +125,7 @@ class Arrivals:
             receiving = db.execute("SELECT id FROM series WHERE state = 'receiving'").fetchall()
             return [_open_series(db, series) for (series,) in receiving]
 
-    def complete(self, series: OpenSeries, whole: bool, now: float) -> bool:
+    def complete(self, series: OpenSeries, whole: bool | None, now: float) -> bool:
         """Give the series its job, unless a slice has come since `series` was read."""
         with self._database.transaction() as db:
             slices = [row["id"] for row in _slices(db, series.id)]
@@ -137,7 +137,7 @@ class Arrivals:
             add_job(db, series.id, Kind.CT, series_uid, series_uid, slices, now)
             db.executemany(
                 "UPDATE senders SET whole_series_seen = IIF(?, whole_series_seen + 1, 0) WHERE ae_title = ?",
-                {(whole, visit.sender) for visit in series.visits},
+                {(whole, visit.sender) for visit in series.visits if whole is not None},
             )
         return True
 

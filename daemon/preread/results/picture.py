@@ -41,7 +41,7 @@ def _write_band(result: Result, unit: float) -> Image.Image:
     if result.replaces:
         band.write(REVISION_NOTE, _MEDIUM, _BRIGHT)
     if result.analysed:
-        band.caption("preread", f"Probability of {result.title.lower()}")
+        band.caption("preread", result.probability_caption)
         for finding in result.reading.findings:
             band.verdict(finding)
     else:
@@ -51,11 +51,7 @@ def _write_band(result: Result, unit: float) -> Image.Image:
     for palette, meaning in _LEGENDS.items():
         if palette in shown:
             band.legend(palette, meaning)
-    if shown == {None}:
-        band.write(
-            f"No overlay: nothing was detected. Only {result.title.lower()} was looked for.", _SMALL, _DIM
-        )
-    for note in result.reading.notes:
+    for note in result.notes:
         band.write(note, _SMALL, _DIM)
     band.write(DISCLAIMER, _SMALL, _BRIGHT)
     band.write(result.provenance, _SMALL * 0.85, _DIM)

@@ -46,7 +46,10 @@ def measurement_report(result: Result, image: Dataset) -> sr.MeasurementReport:
 
 def text_report(result: Result) -> sr.ContainerContentItem:
     """TID 2000."""
-    sentences = [f"{each.sentence} {_probability(result, each)}" for each in result.reading.findings]
+    sentences = [
+        f"{each.sentence} {result.probability_caption}: {each.probability_text}."
+        for each in result.reading.findings
+    ]
     findings = _container(_FINDINGS, _FINDING, sentences or [result.not_analysed_text])
     findings.ContentSequence.extend(
         sr.TextContentItem(_COMMENT, line, _CONTAINS) for line in _remarks(result)
@@ -94,13 +97,9 @@ def _group(result: Result, finding: Finding, image: Dataset) -> sr.MeasurementsA
     return group
 
 
-def _probability(result: Result, finding: Finding) -> str:
-    return f"Probability of {result.title.lower()} {finding.probability_text}."
-
-
 def _remarks(result: Result) -> list[str]:
     revision = [REVISION_NOTE] if result.replaces else []
-    return [*revision, *result.reading.notes, DISCLAIMER, result.provenance]
+    return [*revision, *result.notes, DISCLAIMER, result.provenance]
 
 
 def _container(heading: Code, name: Code, lines: list[str]) -> sr.ContainerContentItem:

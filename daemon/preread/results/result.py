@@ -28,6 +28,17 @@ class Result:
         return analyses.installed()[self.reading.analysis or ""].title if self.analysed else "Not analysed"
 
     @property
+    def probability_caption(self) -> str:
+        return f"Probability of {analyses.installed()[self.reading.analysis or ''].probability_of}"
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        scope = (
+            f"Only {self.title.lower()} was looked for. A negative does not mean that the image is normal."
+        )
+        return (scope, *self.reading.notes) if self.analysed else ()
+
+    @property
     def not_analysed_text(self) -> str:
         return f"Not analysed: {self.reading.reason}. This says nothing about the patient."
 

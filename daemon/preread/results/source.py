@@ -4,7 +4,7 @@ import re
 
 from pydicom import Dataset
 
-from preread_inference.imaging.header import date_of, text
+from preread_inference.imaging.header import date_of, filled, text
 
 _ALWAYS = (
     "PatientID",
@@ -21,12 +21,12 @@ _ISSUER_PARTS = ("LocalNamespaceEntityID", "UniversalEntityID", "UniversalEntity
 
 def patient_and_study(source: Dataset) -> Dataset:
     """Identifiers stay as they are, in UTF-8. An invalid date, time or sex is repaired or emptied."""
-    copy = _filled(source, _IF_FILLED)
+    copy = filled(source, _IF_FILLED)
     copy.SpecificCharacterSet = "ISO_IR 192"
     for keyword in _ALWAYS:
         setattr(copy, keyword, text(source, keyword))
     for keyword in _ISSUERS:
-        if (items := source.get(keyword)) and (issuer := _filled(items[0], _ISSUER_PARTS)):
+        if (items := source.get(keyword)) and (issuer := filled(items[0], _ISSUER_PARTS)):
             setattr(copy, keyword, [issuer])
     for keyword in ("PatientBirthDate", "StudyDate"):
         day = date_of(source, keyword)
@@ -40,15 +40,7 @@ def patient_and_study(source: Dataset) -> Dataset:
 
 def stand_in(source: Dataset) -> Dataset:
     """The source image as highdicom gets to see it: its UIDs, and no text for it to reject or re-encode."""
-    image = _filled(source, ("SOPClassUID", "SOPInstanceUID", "SeriesInstanceUID", "StudyInstanceUID"))
+    image = filled(source, ("SOPClassUID", "SOPInstanceUID", "SeriesInstanceUID", "StudyInstanceUID"))
     for keyword in (*_ALWAYS, "PatientBirthDate", "PatientSex", "StudyDate", "StudyTime"):
         image.setdefault(keyword, None)
     return image
-
-
-def _filled(source: Dataset, keywords: tuple[str, ...]) -> Dataset:
-    copy = Dataset()
-    for keyword in keywords:
-        if value := text(source, keyword):
-            setattr(copy, keyword, value)
-    return copy

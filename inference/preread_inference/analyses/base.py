@@ -32,6 +32,8 @@ class Analysis(ABC):
 
     name: str
     title: str
+    probability_of: str
+    """Follows the words "Probability of"."""
     view: View
     """The only view that it accepts."""
     labels: tuple[str, ...]
@@ -59,7 +61,7 @@ class Analysis(ABC):
                 Doubt.MEMBERS_DISAGREE: decision.is_disputed(scores.member_classes)[index],
                 Doubt.SIDE_UNCERTAIN: mirrored and side is not None,
             }
-            heat = saliency.heatmap(scores, index, preprocessing)
+            heat = saliency.heatmap(scores, index, ensemble.manifest)
             findings.append(
                 Finding(
                     finding=self.name,

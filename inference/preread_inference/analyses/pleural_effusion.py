@@ -9,6 +9,7 @@ from preread_inference.views import View
 class PleuralEffusion(Analysis):
     name = "pleural_effusion"
     title = "Pleural effusion"
+    probability_of = "pleural effusion"
     view = View.CHEST_FRONTAL
     labels = ("none", "small", "moderate", "large")
     sides = (Side.RIGHT, Side.LEFT)

@@ -9,6 +9,8 @@ from preread_inference.views import View
 class Tuberculosis(Analysis):
     name = "tuberculosis"
     title = "Tuberculosis"
+    # The chance that the patient has the disease is far lower wherever it is rare.
+    probability_of = "a suggestive appearance"
     view = View.CHEST_FRONTAL
     labels = ("absent", "present")
     # Not the code of the disease: a radiograph cannot make that diagnosis.

@@ -1,6 +1,7 @@
 """What an object is, judged from its header alone."""
 
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
@@ -82,6 +83,11 @@ def text(dataset: Dataset, keyword: str) -> str:
     return "" if value is None else str(value).strip()
 
 
+def filled(dataset: Dataset, keywords: Iterable[str]) -> Dataset:
+    """Those of the attributes that have a value."""
+    return Dataset({dataset[keyword].tag: dataset[keyword] for keyword in keywords if text(dataset, keyword)})
+
+
 def date_of(dataset: Dataset, keyword: str) -> date | None:
     with suppress(ValueError):
         return date.fromisoformat(re.sub(r"[./]", "-", text(dataset, keyword)))
@@ -122,7 +128,7 @@ def _reason_not_read(dataset: Dataset) -> str | None:
             return "a secondary capture whose modality is not CR or DX"
         if image_type.startswith("DERIVED") and dataset.get("SourceImageSequence"):
             return "a secondary capture derived from another image"
-    if READ_CLASSES[sop_class] is Kind.RADIOGRAPH and text(dataset, "NumberOfFrames") not in ("", "0", "1"):
+    if READ_CLASSES[sop_class] is Kind.RADIOGRAPH and (dataset.get("NumberOfFrames") or 1) > 1:
         return "a radiograph with several frames"
     return None
 

@@ -16,7 +16,16 @@ from preread_inference.errors import UnreadableImageError
 from preread_inference.imaging.codecs import stored_pixels
 from preread_inference.imaging.collimation import exposed_field
 from preread_inference.imaging.geometry import Box, Orientation, Pixels
-from preread_inference.imaging.header import age_years, text
+from preread_inference.imaging.header import age_years, filled, text
+
+_WINDOW = (
+    "WindowCenter",
+    "WindowWidth",
+    "VOILUTFunction",
+    "PhotometricInterpretation",
+    "BitsStored",
+    "PixelRepresentation",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,13 +72,18 @@ def _displayed(stored: NDArray[Any], dataset: Dataset) -> Pixels:
     lowest, highest = int(stored.min()), int(stored.max())
     # A film has far fewer grey levels than pixels, so transform the levels and look the pixels up.
     tabulated = highest - lowest < stored.size
-    levels = apply_modality_lut(np.arange(lowest, highest + 1) if tabulated else stored, dataset)
-    if tables := dataset.get("VOILUTSequence"):
+    levels = np.arange(lowest, highest + 1) if tabulated else stored
+    if dataset.get("ModalityLUTSequence") or (
+        text(dataset, "RescaleSlope") and text(dataset, "RescaleIntercept")
+    ):
+        levels = apply_modality_lut(levels, dataset)
+    if (tables := dataset.get("VOILUTSequence")) and tables[0].get("LUTDescriptor"):
         # pydicom indexes the table in the type of its entries, which wraps for 8-bit ones.
         tables[0].LUTDescriptor = [*tables[0].LUTDescriptor[:2], 16]
         levels = apply_voi_lut(np.rint(levels).astype(np.int64), dataset)
     elif float(text(dataset, "WindowWidth").split("\\")[0] or 0) > 1:
-        levels = apply_voi_lut(levels, dataset)
+        # Given the whole header, pydicom trips on an empty function and inverts for a negative slope.
+        levels = apply_voi_lut(levels, filled(dataset, _WINDOW))
     shown = _unit_range(levels)
     # MONOCHROME1 and an INVERSE shape say the same thing (PS3.3 C.8.11.3.1.2): invert once.
     if (

@@ -30,10 +30,10 @@ def trusting(bench, reader):
 
 def test_a_sender_earns_the_short_wait_with_three_whole_series(bench):
     waits = []
-    for number in range(4):
-        bench.receive(*series(number))
+    for number, slices in enumerate([5, 5, 1, 5, 5]):
+        bench.receive(*series(number, range(slices)))
         waits.append(seconds_until_complete(bench))
-    assert waits == [10, 10, 10, 1]
+    assert waits == [10, 10, 10, 10, 1]
 
 
 def test_a_configured_sender_waits_one_second_in_any_slice_order(trusting):

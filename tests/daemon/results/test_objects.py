@@ -58,8 +58,13 @@ def issuer():
             None,
         ),
         (
-            {"SpecificCharacterSet": "ISO_IR 100", "PatientName": "Müller^Jörg", "PatientID": "Å-1"},
-            {"PatientName": "Müller^Jörg"},
+            {
+                "SpecificCharacterSet": "ISO_IR 100",
+                "PatientName": "Müller^Jörg",
+                "PatientID": "Å-1",
+                "StudyDescription": "Übersicht",
+            },
+            {"PatientName": "Müller^Jörg", "StudyDescription": "Übersicht"},
         ),
     ],
     ids=["absent", "invalid", "issuers", "latin-1"],

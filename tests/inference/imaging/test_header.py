@@ -18,6 +18,7 @@ CAPTURE = {"SOPClassUID": uid.SecondaryCaptureImageStorage}
         ({"SOPClassUID": uid.DigitalXRayImageStorageForProcessing}, Kind.OTHER),
         ({"SOPClassUID": uid.CTImageStorage, "ImageType": ["ORIGINAL", "PRIMARY", "LOCALIZER"]}, Kind.OTHER),
         ({"StudyInstanceUID": None}, Kind.OTHER),
+        ({"NumberOfFrames": "01"}, Kind.RADIOGRAPH),
         ({"NumberOfFrames": 2}, Kind.OTHER),
     ],
 )

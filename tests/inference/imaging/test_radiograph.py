@@ -32,6 +32,17 @@ def table(bits, entries):
         (PIXELS, {"WindowCenter": 0, "WindowWidth": 0}),
         (PIXELS, {"WindowCenter": 9, "WindowWidth": 9, "VOILUTSequence": table(12, np.arange(4096))}),
         (PIXELS, {"VOILUTSequence": table(8, np.arange(4096) // 16)}),
+        (PIXELS, {"RescaleSlope": "", "RescaleIntercept": "", "VOILUTSequence": [Dataset()]}),
+        (
+            4095 - PIXELS,
+            {
+                "RescaleSlope": -1,
+                "RescaleIntercept": 4095,
+                "WindowCenter": 2048,
+                "WindowWidth": 4096,
+                "VOILUTFunction": "",
+            },
+        ),
         (PIXELS[:, ::-1], {"PatientOrientation": "R\\F"}),
         (PIXELS[::-1, ::-1], {"PatientOrientation": "RP\\H"}),
         (np.rot90(PIXELS), {"PatientOrientation": "F\\R"}),
