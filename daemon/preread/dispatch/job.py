@@ -69,13 +69,19 @@ def _outcome(job: Job, attempt: Attempt, worker: Worker) -> Outcome:
         examination = failed("reading the image failed repeatedly", _radiograph_header(path))
     else:
         examination = examine(path, worker.reader)
-    try:
-        results = [_report(reading, examination, job, attempt) for reading in examination.readings]
-    except OSError:
-        raise
-    except Exception as error:
-        examination = failed(unexpected(error), examination.source)
-        results = [_report(examination.readings[0], examination, job, attempt)]
+    # If its results cannot be built, send a notice; if not even that, record the failure alone.
+    for source in (examination.source, None):
+        try:
+            return _reported(examination, job, attempt)
+        except OSError:
+            raise
+        except Exception as error:
+            examination = failed(unexpected(error), source)
+    return _reported(examination, job, attempt)
+
+
+def _reported(examination: Examination, job: Job, attempt: Attempt) -> Outcome:
+    results = [_report(reading, examination, job, attempt) for reading in examination.readings]
     return Outcome(
         pixel_digest=examination.pixel_digest,
         bundles=job.bundles,

@@ -76,7 +76,8 @@ def _group(result: Result, finding: Finding, image: Dataset) -> sr.MeasurementsA
     if finding.severity is not None:
         span = f"0:{len(analysis.labels) - 1}"
         scale = Code(f"{{{span}}}", "UCUM", f"range: {span}")  # PS3.16 7.2.2
-        measurements.append(sr.Measurement(_SEVERITY_SCORE, round(finding.severity, 1), scale))
+        # OHIF prints nothing for a zero.
+        measurements.append(sr.Measurement(_SEVERITY_SCORE, max(round(finding.severity, 2), 0.01), scale))
     evaluations = [sr.QualitativeEvaluation(_NEEDS_REVIEW, _YES_NO[finding.needs_review])]
     if not finding.present:
         evaluations.append(sr.QualitativeEvaluation(_ABSENT, Code(*analysis.concept)))

@@ -116,6 +116,20 @@ def test_a_gpu_fault_or_a_missing_mount_does_not_count_against_the_study(bench, 
     assert len(bench.deliver()) == 3
 
 
+def test_a_header_that_no_object_can_be_built_from_fails_the_film_and_not_the_worker(
+    bench, monkeypatch, capsys, caplog
+):
+    def refuse(*_):
+        raise ValueError("invalid name Testname^Sample")
+
+    monkeypatch.setattr("preread.dispatch.job.build_objects", refuse)
+    bench.work(film())
+    assert bench.column("SELECT status FROM results") == ["failed"]
+    log = capsys.readouterr().out + caplog.text
+    assert "ValueError" in log
+    assert "Testname" not in log + bench.column("SELECT summary FROM results")[0]
+
+
 def test_a_new_gateway_commits_what_was_finished_and_offers_the_rest_again(bench, reader):
     bench.receive(film(), film(SOPInstanceUID="1.2.3.9"))
     run_job(take(bench), bench.worker)
