@@ -7,7 +7,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from preread.examination import Examination, examine, failed, unexpected
+from preread.examination import Examination, examine, unexpected
 from preread.inputs import Input
 from preread.results.summary import summarise
 from preread_inference.findings import Reading
@@ -45,7 +45,7 @@ def _analyse(source: Input, reader: Reader, out: Path | None) -> list[Line]:
     except OSError:
         raise
     except Exception as error:
-        return [about | summarise(failed(unexpected(error)).readings[0])]
+        return [about | summarise(Reading.failed(unexpected(error)))]
 
 
 def _save(reading: Reading, examination: Examination, out: Path | None) -> Line:

@@ -18,7 +18,6 @@ from pynetdicom.events import Event
 from preread import gateway, inputs
 from preread.config import AnalysisSettings, Config, Destination, Listen, Mode, Queue
 from preread.delivery.store import NotStoredError, connect
-from preread.examination import failed
 from preread.network import application_entity, no_delay
 from preread.results.kinds import SOP_CLASSES
 from preread.results.summary import summarise
@@ -93,7 +92,7 @@ def _send(source: inputs.Input, node: Destination) -> Reading | None:
             for path in source.paths:
                 link.store(open_dicom(path))
     except (NotStoredError, UnreadableImageError, ValueError) as error:
-        return failed(f"not sent: {error}").readings[0]
+        return Reading.failed(f"not sent: {error}")
     return None
 
 

@@ -10,7 +10,7 @@ from pydicom import Dataset
 from preread.results.identity import Identity
 from preread.results.result import Result
 from preread_inference.errors import OperatorError, UnreadableImageError
-from preread_inference.findings import Reading, Status
+from preread_inference.findings import Reading
 from preread_inference.imaging.header import Header, Kind, open_dicom
 from preread_inference.imaging.radiograph import Radiograph
 from preread_inference.reader import Reader
@@ -59,7 +59,7 @@ def examine(path: Path, reader: Reader) -> Examination:
 
 
 def failed(reason: str, source: Dataset | None = None) -> Examination:
-    return Examination([Reading(None, Status.FAILED, reason)], source)
+    return Examination([Reading.failed(reason)], source)
 
 
 def unexpected(error: Exception) -> str:

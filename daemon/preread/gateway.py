@@ -23,6 +23,7 @@ from preread.ledger.outbox import Outbox
 from preread.ledger.results import Results
 from preread.loop import Loop
 from preread.spool import Spool
+from preread_inference.bundle import hashes
 from preread_inference.errors import OperatorError
 
 log = structlog.get_logger(__name__)
@@ -87,8 +88,7 @@ def _plan(config: Config) -> Plan:
         log.info("analysis", name=name, mode=str(mode), bundle=bundle.name, version=bundle.version)
     if not config.destinations:
         log.warning("no destination is configured: results stay in the spool")
-    hashes = {name: bundle.id.sha256 for name, bundle in bundles.items()}
-    return Plan(hashes, tuple(name for name, mode in modes.items() if mode is Mode.SEND))
+    return Plan(hashes(bundles), tuple(name for name, mode in modes.items() if mode is Mode.SEND))
 
 
 def _carrier(config: Config) -> Carrier:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -118,6 +119,10 @@ class Bundle:
         if sha256(content) != member.sha256:
             raise OperatorError(f"{path} does not match the hash in its manifest: install the bundle again")
         return content
+
+
+def hashes(bundles: Mapping[str, Bundle]) -> dict[str, str]:
+    return {name: bundle.id.sha256 for name, bundle in bundles.items()}
 
 
 def sha256(content: bytes) -> str:

@@ -73,6 +73,10 @@ class Reading:
     """False where nobody expects a result, as for a film of a hand."""
 
     @classmethod
+    def failed(cls, reason: str) -> "Reading":
+        return cls(None, Status.FAILED, reason)
+
+    @classmethod
     def out_of_scope(cls, reason: str) -> "Reading":
         return cls(None, Status.DECLINED, reason, in_scope=False)
 

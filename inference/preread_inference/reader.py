@@ -17,15 +17,20 @@ from preread_inference.views import View, ViewCall
 MIN_SIDE_PX = 128
 
 
+def shipped_folders() -> dict[str, Path]:
+    folders = {name: analysis.shipped_bundle for name, analysis in analyses.installed().items()}
+    return {views.NAME: SHIPPED / views.NAME} | folders
+
+
 def choose_bundles(names: Iterable[str], folders: Mapping[str, Path]) -> dict[str, Bundle]:
     """The bundles of the view classifier and the named analyses: from `folders`, or else the shipped ones."""
-    expected = {views.NAME: (SHIPPED / views.NAME, tuple(map(str, View)))}
-    for name in names:
-        analysis = analyses.installed()[name]
-        expected[name] = (analysis.shipped_bundle, analysis.labels)
+    expected = {views.NAME: tuple(map(str, View))} | {
+        name: analyses.installed()[name].labels for name in names
+    }
+    chosen = shipped_folders() | dict(folders)
     bundles = {}
-    for name, (shipped, labels) in expected.items():
-        bundle = bundles[name] = Bundle.open(folders.get(name, shipped))
+    for name, labels in expected.items():
+        bundle = bundles[name] = Bundle.open(chosen[name])
         if (bundle.manifest.analysis, bundle.manifest.labels) != (name, labels):
             raise OperatorError(f"{bundle.folder} is not a bundle for {name} with labels {', '.join(labels)}")
     return bundles

@@ -60,6 +60,15 @@ class Row:
     terms: str
     model_labelled: bool
 
+    @property
+    def held_out(self) -> bool:
+        return self.split in (Split.TEST, Split.EXTERNAL)
+
+    @property
+    def patient_key(self) -> str:
+        """A film of an unknown patient counts as a patient of its own."""
+        return self.patient or str(self.path)
+
     def open(self) -> Radiograph:
         try:
             if self.path.suffix.lower() in _PICTURES:

@@ -9,13 +9,13 @@ from pathlib import Path
 import numpy as np
 from rich.progress import Progress
 
-from preread_inference import analyses, views
-from preread_inference.bundle import SHIPPED, Bundle, Manifest
+from preread_inference import views
+from preread_inference.bundle import Bundle, Manifest
 from preread_inference.errors import OperatorError
 from preread_inference.findings import Finding, Status
 from preread_inference.imaging.geometry import Box
 from preread_inference.imaging.radiograph import Radiograph
-from preread_inference.reader import Reader, choose_bundles
+from preread_inference.reader import Reader, choose_bundles, shipped_folders
 from preread_inference.runtime import Runtime
 from preread_inference.views import View
 from preread_training import figures
@@ -39,10 +39,8 @@ class Evaluation:
 
 
 def find_bundle(name_or_folder: str) -> Bundle:
-    shipped = {name: analysis.shipped_bundle for name, analysis in analyses.installed().items()}
-    shipped[views.NAME] = SHIPPED / views.NAME
     folder = Path(name_or_folder)
-    return Bundle.open(folder if folder.is_dir() else shipped.get(name_or_folder, folder))
+    return Bundle.open(folder if folder.is_dir() else shipped_folders().get(name_or_folder, folder))
 
 
 def evaluate(bundle: Bundle, sets: Sequence[Data], progress: Progress) -> Evaluation:
@@ -66,7 +64,7 @@ def _held_out(rows: list[Row]) -> list[tuple[str, Row]]:
     for data in dict.fromkeys(row.data for row in rows):
         own = [row for row in rows if row.data == data]
         if any(row.split for row in own):
-            own = [row for row in own if row.split in (Split.TEST, Split.EXTERNAL)]
+            own = [row for row in own if row.held_out]
         else:
             log.warning("%s names no splits: the figures hold only if none of it was trained on", data.path)
         if not own:

@@ -105,7 +105,7 @@ def share(hits: Sequence[bool] | Array) -> Figure | None:
 
 def bootstrap(cases: Sequence[Case], statistic: Callable[..., Any], *columns: Array) -> Figure | None:
     """Resamples patients, because the films of one patient are alike."""
-    patients = np.array([case.row.patient or str(case.row.path) for case in cases])
+    patients = np.array([case.row.patient_key for case in cases])
     groups = [np.flatnonzero(patients == patient) for patient in np.unique(patients)]
     rng = np.random.default_rng(0)
     with warnings.catch_warnings(action="ignore"):

@@ -20,26 +20,26 @@ class SplitBy(StrEnum):
 
 def split(rows: Sequence[Row], by: SplitBy, share: float, seed: int) -> tuple[list[Row], list[Row]]:
     """Training and validation rows. `test` and `external` rows, and their patients, are in neither."""
-    held_out = [row for row in rows if row.split in (Split.TEST, Split.EXTERNAL)]
-    reserved = {_patient(row) for row in held_out}
-    usable = [row for row in rows if _patient(row) not in reserved]
+    held_out = [row for row in rows if row.held_out]
+    reserved = {row.patient_key for row in held_out}
+    usable = [row for row in rows if row.patient_key not in reserved]
     if leaked := len(rows) - len(held_out) - len(usable):
         log.warning("%d training images are left out: their patients are also in test or external", leaked)
     patients: dict[str, list[Row]] = defaultdict(list)
     for row in usable:
-        patients[_patient(row)].append(row)
+        patients[row.patient_key].append(row)
 
     chosen: set[str] = set()
     for data in dict.fromkeys(row.data for row in usable):
         own = [row for row in usable if row.data == data]
-        if named := {_patient(row) for row in own if row.split is Split.VALIDATION}:
+        if named := {row.patient_key for row in own if row.split is Split.VALIDATION}:
             chosen |= named
         elif by is SplitBy.DATE and not data.label:
             chosen |= _latest(own, share)
         else:
             chosen |= _stratified(own, patients, share, np.random.default_rng(seed))
-    training = [row for row in usable if _patient(row) not in chosen]
-    validation = [row for row in usable if _patient(row) in chosen]
+    training = [row for row in usable if row.patient_key not in chosen]
+    validation = [row for row in usable if row.patient_key in chosen]
     for name, part in (("training", training), ("validation", validation)):
         if len({row.label.present for row in part}) < 2:
             raise OperatorError(
@@ -48,15 +48,11 @@ def split(rows: Sequence[Row], by: SplitBy, share: float, seed: int) -> tuple[li
     return training, validation
 
 
-def _patient(row: Row) -> str:
-    return row.patient or str(row.path)
-
-
 def _latest(rows: list[Row], share: float) -> set[str]:
     if undated := [row for row in rows if row.day is None]:
         raise OperatorError(f"{undated[0].path} has no date: fill the column 'date', or split by patient")
     ordered = sorted(rows, key=lambda row: str(row.day))
-    return {_patient(row) for row in ordered[-max(1, round(share * len(rows))) :]}
+    return {row.patient_key for row in ordered[-max(1, round(share * len(rows))) :]}
 
 
 def _stratified(
@@ -67,7 +63,7 @@ def _stratified(
     if not known:
         log.warning("%s names no patients: each image is taken to be of a different one", rows[0].data.path)
     strata: dict[int, list[str]] = defaultdict(list)
-    for patient in sorted({_patient(row) for row in known or rows}):
+    for patient in sorted({row.patient_key for row in known or rows}):
         strata[max(row.label.worst for row in patients[patient])].append(patient)
     chosen: set[str] = set()
     for _, members in sorted(strata.items()):

@@ -23,18 +23,7 @@ def print_findings(lines: Iterable[dict[str, Any]]) -> None:
     for path, group in groupby(lines, key=lambda line: line["path"]):
         own = list(group)
         rows = [row for line in own for row in _rows(line)]
-        rows += [
-            (Text(note, "dim"), "")
-            for note in own[0].get("notes", [])
-            if all(note in line.get("notes", []) for line in own)
-        ]
-        shared = {row[0].plain for row in rows}
-        rows += [
-            (Text(f"{line['analysis']}: {note}", "dim"), "")
-            for line in own
-            for note in line.get("notes", [])
-            if note not in shared
-        ]
+        rows += [(Text(note, "dim"), "") for note in _notes(own)]
         for index, row in enumerate(rows):
             table.add_row(Text("" if index else _name(path, own[0].get("instances", 1))), *row)
         table.add_section()
@@ -57,6 +46,15 @@ def _rows(line: dict[str, Any]) -> list[tuple[Text, str]]:
         )
         for each in line["findings"]
     ]
+
+
+def _notes(lines: list[dict[str, Any]]) -> list[str]:
+    """A note that all analyses share stands once; any other, after its analysis's name."""
+    shared = [
+        note for note in lines[0].get("notes", []) if all(note in line.get("notes", []) for line in lines)
+    ]
+    own = [(line["analysis"], note) for line in lines for note in line.get("notes", []) if note not in shared]
+    return shared + [f"{analysis}: {note}" for analysis, note in own]
 
 
 def _name(path: str, instances: int) -> str:

@@ -16,6 +16,7 @@ from preread.results.identity import Identity, verdict_digest
 from preread.results.objects import build_objects
 from preread.results.summary import summarise
 from preread.spool import Spool
+from preread_inference.bundle import hashes
 from preread_inference.errors import OperatorError, UnreadableImageError
 from preread_inference.findings import Reading
 from preread_inference.imaging.header import Header, Kind, open_dicom
@@ -47,7 +48,7 @@ def run_job(job: Job, worker: Worker) -> None:
     try:
         if not attempt.claim():
             return
-        own = {name: bundle.id.sha256 for name, bundle in worker.reader.bundles.items()}
+        own = hashes(worker.reader.bundles)
         if own != job.bundles:
             different = sorted({name for name, _ in own.items() ^ job.bundles.items()})
             raise OperatorError(

@@ -10,7 +10,8 @@ from preread.config import Destination
 from preread.dispatch.messages import History, Outcome, Reported
 from preread.ledger import outbox
 from preread.ledger.database import Database
-from preread_inference.findings import Status
+from preread.results.summary import summarise
+from preread_inference.findings import Reading, Status
 
 _RESULTS = """SELECT result.*, job.source_uid, series.owner_digest FROM results result
               JOIN jobs job ON job.id = result.job_id JOIN series ON series.id = job.series_id"""
@@ -75,14 +76,7 @@ class Results:
                 "SELECT sop_instance_uid, reason_not_read FROM instances WHERE kind = 'other'"
             )
             return lines + [
-                {
-                    "source_uid": uid,
-                    "analysis": None,
-                    "status": Status.DECLINED,
-                    "reason": reason,
-                    "findings": [],
-                }
-                for uid, reason in unread
+                summarise(Reading.out_of_scope(reason)) | {"source_uid": uid} for uid, reason in unread
             ]
 
     def _record(

@@ -26,15 +26,15 @@ def build_objects(result: Result, source: Dataset, now: datetime) -> dict[Object
     image, owner = stand_in(source), patient_and_study(source)
     files = {}
     for kind in ObjectKind if result.analysed else (ObjectKind.HEATMAP, ObjectKind.TEXT_SR):
-        dataset = _capture(result, image) if kind is ObjectKind.HEATMAP else _report(result, image, kind)
+        dataset = (
+            _capture(result, image, source) if kind is ObjectKind.HEATMAP else _report(result, image, kind)
+        )
         dataset.update(owner)
         # The kind comes early, because viewers cut descriptions short.
         name = f"{_SERIES_NAMES[kind]}: {result.title}" if result.analysed else result.title
         dataset.SeriesDescription = f"{'REVISED ' if result.replaces else ''}preread {name}"[:64]
         dataset.SeriesDate = dataset.ContentDate = dataset.InstanceCreationDate = f"{now:%Y%m%d}"
         dataset.SeriesTime = dataset.ContentTime = dataset.InstanceCreationTime = f"{now:%H%M%S}"
-        if kind is ObjectKind.HEATMAP:
-            _state_body_part(dataset, result, source)
         file = BytesIO()
         dataset.save_as(file, enforce_file_format=True)
         files[kind] = file.getvalue()
@@ -54,7 +54,7 @@ def _common(identity: Identity, kind: ObjectKind) -> dict[str, Any]:
     }
 
 
-def _capture(result: Result, image: Dataset) -> Dataset:
+def _capture(result: Result, image: Dataset, source: Dataset) -> Dataset:
     capture = hd.sc.SCImage(
         pixel_array=draw(result),
         photometric_interpretation=hd.PhotometricInterpretationValues.RGB,
@@ -71,17 +71,14 @@ def _capture(result: Result, image: Dataset) -> Dataset:
     capture.DerivationDescription = result.provenance
     sentences = [finding.sentence for finding in result.reading.findings] or [result.not_analysed_text]
     capture.ImageComments = " ".join([*sentences, DISCLAIMER])
-    return capture
-
-
-def _state_body_part(capture: Dataset, result: Result, source: Dataset) -> None:
     if result.analysed:
         capture.BodyPartExamined = "CHEST"
         capture.pop("Laterality", None)
     else:
-        capture.Laterality = None
+        capture.Laterality = ""
     if text(source, "LossyImageCompression") == "01":
         capture.LossyImageCompression = "01"
+    return capture
 
 
 def _report(result: Result, image: Dataset, kind: ObjectKind) -> Dataset:
