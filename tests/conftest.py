@@ -27,6 +27,11 @@ def reader():
     return Reader(choose_bundles(analyses.installed(), {}), Runtime(Device.CPU, 1))
 
 
+@pytest.fixture(scope="session")
+def region_reader():
+    return Reader(choose_bundles(["ct_region"], {}), Runtime(Device.CPU, 1))
+
+
 @pytest.fixture
 def bench(tmp_path, reader):
     bench = Bench(tmp_path, reader)

@@ -37,7 +37,7 @@ def _analyse(source: Input, reader: Reader, out: Path | None) -> list[Line]:
         about["instances"] = len(source.paths)
     else:
         about["sop_instance_uid"] = (header and header.sop_instance_uid) or None
-    examination = examine(path, reader)
+    examination = examine(source.paths, reader)
     try:
         return [
             about | summarise(reading) | _save(reading, examination, out) for reading in examination.readings

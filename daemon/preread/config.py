@@ -91,6 +91,9 @@ class Config(Record):
             raise ValueError(
                 f"analyses.{name}: unknown analysis; there are {', '.join(analyses.installed())}"
             )
+        for name, analysis in analyses.installed().items():
+            if self._settings(name).mode in (Mode.SEND, Mode.SHADOW) and self._is_off(name):
+                raise ValueError(f"analyses.{name}: it needs {analysis.follows}, which is off")
         names = [destination.name for destination in self.destinations]
         for index, name in enumerate(names):
             if name in names[:index]:
@@ -99,7 +102,7 @@ class Config(Record):
 
     def bundles(self) -> dict[str, Bundle]:
         """Those of the view classifier and of every analysis that is not off."""
-        names = [name for name in analyses.installed() if self._settings(name).mode is not Mode.OFF]
+        names = [name for name in analyses.installed() if not self._is_off(name)]
         folders: dict[str, Path | None] = {name: self._settings(name).bundle for name in names}
         folders[views.NAME] = self.view_bundle
         return choose_bundles(names, {name: folder for name, folder in folders.items() if folder})
@@ -110,6 +113,10 @@ class Config(Record):
             for name, bundle in bundles.items()
             if name != views.NAME
         }
+
+    def _is_off(self, name: str) -> bool:
+        follows = analyses.installed()[name].follows
+        return self._settings(name).mode is Mode.OFF or (follows is not None and self._is_off(follows))
 
     def _settings(self, analysis: str) -> AnalysisSettings:
         return self.analyses.get(analysis, AnalysisSettings())

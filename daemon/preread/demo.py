@@ -27,8 +27,8 @@ from preread_inference.findings import Reading
 from preread_inference.imaging.header import open_dicom
 
 _HOST, _SENDER, _PACS = "127.0.0.1", "DEMO", "PACS"
-# A chest, a lower leg that must be declined, and a CT slice.
-_SAMPLES = ("RG1_J2KR.dcm", "RG3_J2KI.dcm", "CT_small.dcm")
+# A chest, a lower leg that must be declined, and one slice of a head CT.
+_SAMPLES = ("RG1_J2KR.dcm", "RG3_J2KI.dcm", "693_J2KR.dcm")
 _STALL_SECONDS = 120
 
 

@@ -1,6 +1,7 @@
 """Read one radiograph or CT series from its files. The daemon and `preread analyze` both do it this way."""
 
 import traceback
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,15 +10,14 @@ from pydicom import Dataset
 
 from preread.results.identity import Identity
 from preread.results.result import Result
-from preread_inference.errors import OperatorError, UnreadableImageError
+from preread_inference.errors import OperatorError, OutOfScopeError, UnreadableImageError
 from preread_inference.findings import Reading
 from preread_inference.imaging.header import Header, Kind, open_dicom
 from preread_inference.imaging.radiograph import Radiograph
+from preread_inference.imaging.series import Series
 from preread_inference.reader import Reader
 
 log = structlog.get_logger(__name__)
-
-NO_CT_ANALYSIS = "no installed analysis reads CT"
 
 
 @dataclass(frozen=True)
@@ -25,29 +25,32 @@ class Examination:
     readings: list[Reading]
     source: Dataset | None = None
     """The header that results are filed under; None if there is none to be had."""
-    film: Radiograph | None = None
-
-    @property
-    def pixel_digest(self) -> str:
-        return self.film.pixel_digest if self.film else ""
+    subject: Radiograph | Series | None = None
+    pixel_digest: str = ""
 
     def result(self, reading: Reading, revision: int = 1, replaces: Identity | None = None) -> Result:
         assert self.source is not None
         identity = Identity.of(self.source, self.pixel_digest, reading.analysis, revision)
-        return Result(reading, self.film, identity, replaces)
+        return Result(reading, self.subject, identity, replaces)
 
 
-def examine(path: Path, reader: Reader) -> Examination:
-    """Whatever is wrong with the file ends in a reading. Only a fault of the machine is raised."""
+def examine(paths: Sequence[Path], reader: Reader) -> Examination:
+    """Whatever is wrong with the files ends in a reading. Only a fault of the machine is raised."""
     source = None
     try:
-        dataset = open_dicom(path)
+        dataset = open_dicom(paths[0], pixels=False)
         header = Header.of(dataset)
-        if header.kind is not Kind.RADIOGRAPH:
-            return Examination([Reading.out_of_scope(header.reason or NO_CT_ANALYSIS)])
+        if header.reason:
+            return Examination([Reading.out_of_scope(header.reason)])
         source = dataset
-        film = Radiograph.from_dicom(source)
-        return Examination(reader.read(film), source, film)
+        if header.kind is Kind.CT:
+            series = Series.open(paths)
+            source = series.header
+            return Examination(reader.read_series(series), source, series, series.pixel_digest)
+        film = Radiograph.from_dicom(open_dicom(paths[0]))
+        return Examination(reader.read(film), source, film, film.pixel_digest)
+    except OutOfScopeError as error:
+        return Examination([Reading.out_of_scope(str(error))])
     except UnreadableImageError as error:
         return failed(str(error), source)
     except (FileNotFoundError, PermissionError) as error:

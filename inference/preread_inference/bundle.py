@@ -19,6 +19,9 @@ SHIPPED = Path(__file__).parent / "models"
 # Names and versions are written into DICOM text and into pictures.
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,39}$"
 
+Window = tuple[float, float]
+Combination = Literal["weighted_average", "majority"]
+
 
 class Architecture(Record):
     """Enough to rebuild a member in torch."""
@@ -26,6 +29,10 @@ class Architecture(Record):
     network: str
     layout: Layout = Layout.WHOLE
     pooling: Literal["average", "peak"] = "average"
+    stages: int | None = Field(default=None, ge=1)
+    """Only this many of the network's stages, each of which halves the picture."""
+    windows_hu: tuple[Window, Window, Window] | None = None
+    """For CT: the lowest and highest HU of each of the network's three channels."""
 
 
 class Member(Record):
@@ -35,6 +42,7 @@ class Member(Record):
     weight: float = Field(gt=0)
     pretrained_from: str | None = None
     validation_auc: float | None = None
+    validation_accuracy: float | None = None
 
 
 class Figure(Record):
@@ -53,6 +61,9 @@ class Floor(Record):
     figure: str
     at_least: float = 0.0
     at_most: float = 1.0
+    n_at_least: int = 0
+    finding: str | None = None
+    """If named, a miss holds back this finding alone, which then reads "not determined"."""
 
 
 class Source(Record):
@@ -70,19 +81,31 @@ class Manifest(Record):
     minimum_age_years: int = 0
     preprocessing: Preprocessing
     members: tuple[Member, ...] = Field(min_length=1)
-    combination: Literal["weighted_average"] = "weighted_average"
+    locator: Member | None = None
+    """Finds the patch of the film that the members read."""
+    combination: Combination = "weighted_average"
     decision: Decision
     training_sources: tuple[Source, ...] = ()
+    caveat: str | None = None
+    """A sentence that every result carries."""
     floors: tuple[Floor, ...] = ()
     figures: dict[str, dict[str, Figure]] = Field(default_factory=dict)
     """By the name of the set that they were measured on, then by their own."""
 
     @property
     def reached_floor(self) -> bool:
-        return bool(self.floors) and all(
-            (figure := self.figures.get(floor.on, {}).get(floor.figure))
+        floors = [floor for floor in self.floors if floor.finding is None]
+        return bool(floors) and all(map(self._reached, floors))
+
+    def determines(self, finding: str) -> bool:
+        return all(self._reached(floor) for floor in self.floors if floor.finding == finding)
+
+    def _reached(self, floor: Floor) -> bool:
+        figure = self.figures.get(floor.on, {}).get(floor.figure)
+        return (
+            figure is not None
+            and figure.n >= floor.n_at_least
             and floor.at_least <= figure.value <= floor.at_most
-            for floor in self.floors
         )
 
     def write(self, folder: Path) -> None:

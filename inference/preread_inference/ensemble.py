@@ -1,14 +1,15 @@
 """Run a bundle's members and combine what they say."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from preread_inference.bundle import Bundle
-from preread_inference.decision import Floats, softmax
+from preread_inference.bundle import Bundle, Combination, Member
+from preread_inference.decision import Floats, median_classes, softmax
 from preread_inference.errors import OperatorError
 from preread_inference.imaging.geometry import Pixels
-from preread_inference.runtime import Runtime
+from preread_inference.runtime import Runtime, Session
 
 
 @dataclass(frozen=True)
@@ -17,29 +18,46 @@ class Scores:
     """Probabilities, [members, sides, labels]. An analysis without sides has one."""
     member_maps: tuple[Pixels, ...]
     """For each member, [sides, labels, rows, columns]."""
-    weights: Floats
+    classes: Floats
+    """The members' probabilities combined, [sides, labels]."""
 
-    @property
-    def classes(self) -> Floats:
-        return np.asarray(np.average(self.member_classes, axis=0, weights=self.weights))
+
+def combine(member_classes: Floats, weights: Floats, rule: Combination) -> Floats:
+    if rule == "majority":
+        return median_classes(member_classes)
+    return np.asarray(np.average(member_classes, axis=0, weights=weights))
 
 
 class Ensemble:
     def __init__(self, bundle: Bundle, runtime: Runtime) -> None:
         self.bundle = bundle
-        self.manifest = bundle.manifest
-        self._sessions = [runtime.session(bundle.model(member)) for member in self.manifest.members]
-        self._weights = np.array([member.weight for member in self.manifest.members])
+        self.manifest = manifest = bundle.manifest
+        self._sessions = [runtime.session(bundle.model(member)) for member in manifest.members]
+        self.locator = runtime.session(bundle.model(manifest.locator)) if manifest.locator else None
+        self._weights = np.array([member.weight for member in manifest.members])
 
     def score(self, square: Pixels) -> Scores:
-        labels = len(self.manifest.labels)
-        outputs = [
-            session.run(member.architecture.layout.inputs(square[None]))
-            for session, member in zip(self._sessions, self.manifest.members, strict=True)
-        ]
-        logits = np.array([logits.reshape(-1, labels) for logits, _ in outputs], np.float64)
+        return next(self.score_each(square[None], 1))
+
+    def score_each(self, squares: Pixels, batch_size: int) -> Iterator[Scores]:
+        for start in range(0, len(squares), batch_size):
+            batch = squares[start : start + batch_size]
+            outputs = [
+                self._run(session, member, batch, batch_size)
+                for session, member in zip(self._sessions, self.manifest.members, strict=True)
+            ]
+            member_classes = softmax(np.array([logits for logits, _ in outputs], np.float64))
+            classes = combine(member_classes, self._weights, self.manifest.combination)
+            for index in range(len(batch)):
+                yield Scores(
+                    member_classes[:, index], tuple(maps[index] for _, maps in outputs), classes[index]
+                )
+
+    def _run(self, session: Session, member: Member, batch: Pixels, batch_size: int) -> tuple[Pixels, Pixels]:
+        inputs = member.architecture.layout.inputs(batch)
+        logits, maps = session.run(inputs, len(inputs) // len(batch) * batch_size)
         # NaN is below every threshold, and so would read as a negative.
         if not np.isfinite(logits).all():
             raise OperatorError(f"bundle {self.manifest.name} gave a score that is not a number")
-        maps = tuple(maps.reshape(-1, labels, *maps.shape[-2:]) for _, maps in outputs)
-        return Scores(softmax(logits), maps, self._weights)
+        shape = (len(batch), -1, len(self.manifest.labels))
+        return logits.reshape(shape), maps.reshape(*shape, *maps.shape[-2:])

@@ -5,5 +5,13 @@ class UnreadableImageError(Exception):
     """The image is damaged or past a limit. Trying again will not help."""
 
 
+class DeclinedError(Exception):
+    """The image is whole, but an analysis cannot judge it. Someone may be waiting for a result."""
+
+
+class OutOfScopeError(DeclinedError):
+    """Nobody expects a result for such an image."""
+
+
 class OperatorError(Exception):
     """The installation or its settings are at fault, not a study. The message says what to mend."""

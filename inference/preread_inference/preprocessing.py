@@ -1,4 +1,4 @@
-"""From a radiograph to a network's input and back. Training uses this same code."""
+"""From a picture to a network's input and back. Training uses this same code."""
 
 from enum import StrEnum
 
@@ -25,9 +25,15 @@ class Layout(StrEnum):
     """One input; the network has one output for each side."""
     HALVES = "halves"
     """One input for each side, the patient's left mirrored to look like a right."""
+    TEXTURE = "texture"
+    """The 28 texture features of a lung ROI, as a picture of one row."""
 
     def inputs(self, squares: Pixels) -> Pixels:
         """[films, size, size] to [inputs, 1, height, width]. Of two halves, the patient's right is first."""
+        if self is Layout.TEXTURE:
+            from preread_inference.texture import features  # scikit-image is slow to import
+
+            return features(squares)[:, None, None]
         size = squares.shape[-1]
         width = self._width(size)
         if self is Layout.HALVES:

@@ -1,16 +1,25 @@
 """The serving path: check the view and the population, then run each analysis that applies."""
 
-from collections.abc import Iterable, Mapping
+import threading
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from preread_inference import analyses, views
+from preread_inference.analyses.film import FilmAnalysis
+from preread_inference.analyses.series import SeriesAnalysis
 from preread_inference.bundle import SHIPPED, Bundle
 from preread_inference.ensemble import Ensemble
-from preread_inference.errors import OperatorError
+from preread_inference.errors import DeclinedError, OperatorError, OutOfScopeError
 from preread_inference.findings import Reading, Status
+from preread_inference.imaging.header import age_years
 from preread_inference.imaging.radiograph import Radiograph
+from preread_inference.imaging.series import Series
+from preread_inference.imaging.slices import DamagedSliceError
+from preread_inference.patch import WHOLE_FILM_PX
 from preread_inference.runtime import Runtime
 from preread_inference.views import View, ViewCall
 
@@ -38,14 +47,27 @@ def choose_bundles(names: Iterable[str], folders: Mapping[str, Path]) -> dict[st
 
 class Reader:
     def __init__(self, bundles: Mapping[str, Bundle], runtime: Runtime) -> None:
-        self.bundles = bundles
-        self._ensembles = {name: Ensemble(bundle, runtime) for name, bundle in bundles.items()}
+        self.bundles, self._runtime = bundles, runtime
+        self._analyses = [analyses.installed()[name] for name in bundles if name != views.NAME]
+        self._ensembles: dict[str, Ensemble] = {}
+        self._loading = threading.Lock()
+
+    def ensemble(self, name: str) -> Ensemble:
+        """Loaded when it is first needed, so that one film does not wait for the CT models."""
+        with self._loading:
+            if name not in self._ensembles:
+                self._ensembles[name] = Ensemble(self.bundles[name], self._runtime)
+            return self._ensembles[name]
 
     def warm_up(self) -> None:
-        """Run every member once, so that a fault of the device shows before the first study."""
-        for ensemble in self._ensembles.values():
+        """Run every member in the shape that studies will have, so that a fault of the device shows now."""
+        for name in self.bundles:
+            ensemble, analysis = self.ensemble(name), analyses.installed().get(name)
             size = ensemble.manifest.preprocessing.size_px
-            ensemble.score(np.zeros((size, size), np.float32))
+            batch_size = analysis.batch_size if isinstance(analysis, SeriesAnalysis) else 1
+            next(ensemble.score_each(np.zeros((1, size, size), np.float32), batch_size))
+            if ensemble.locator:
+                ensemble.locator.run(np.zeros((1, 1, WHOLE_FILM_PX, WHOLE_FILM_PX), np.float32))
 
     def read(self, film: Radiograph) -> list[Reading]:
         if min(film.pixels.shape) < MIN_SIDE_PX:
@@ -53,30 +75,61 @@ class Reader:
         if np.ptp(film.exposed) == 0:
             return [Reading(None, Status.DECLINED, "the image is blank")]
         call = self.view(film)
-        names = [name for name in self.bundles if name != views.NAME]
-        accepting = [name for name in names if analyses.installed()[name].view is call.view]
+        accepting = [
+            each for each in self._analyses if isinstance(each, FilmAnalysis) and each.view is call.view
+        ]
         if not accepting:
             in_scope = call.view is View.CHEST_MISDISPLAYED
             return [Reading(None, Status.DECLINED, views.REASONS[call.view], in_scope=in_scope)]
-        return [self.analyse(name, film, call) for name in accepting]
-
-    def view(self, film: Radiograph) -> ViewCall:
-        return views.classify_view(self._ensembles[views.NAME], film)
-
-    def analyse(self, name: str, film: Radiograph, call: ViewCall) -> Reading:
-        analysis, ensemble = analyses.installed()[name], self._ensembles[name]
-        minimum_age = ensemble.manifest.minimum_age_years
-        if film.age_years is not None and film.age_years < minimum_age:
-            reason = f"the model is for patients aged {minimum_age} and over"
-            return Reading(name, Status.DECLINED, reason, bundle=ensemble.bundle.id, in_scope=False)
         notes = []
         if film.orientation.assumed:
             notes.append("No frontal orientation in the header: patient's left assumed on the image's right.")
         if call.mirrored:
             notes.append("The heart appears on the right (flipped film or dextrocardia): check the sides.")
-        if film.age_years is None and minimum_age:
+        return [
+            self._run(each.name, partial(each.read, film, mirrored=call.mirrored), film.age_years, notes)
+            for each in accepting
+        ]
+
+    def view(self, film: Radiograph) -> ViewCall:
+        return views.classify_view(self.ensemble(views.NAME), film)
+
+    def read_series(self, series: Series) -> list[Reading]:
+        """Raises UnreadableImageError if more than a few of the slices that it decodes are damaged."""
+        while True:
+            try:
+                return self._read_series(series)
+            except DamagedSliceError as error:
+                series.drop(error)
+
+    def _read_series(self, series: Series) -> list[Reading]:
+        readings: dict[str, Reading] = {}
+        for each in self._analyses:
+            if isinstance(each, SeriesAnalysis) and each.applies(readings):
+                read = partial(each.read, series, earlier=readings)
+                readings[each.name] = self._run(each.name, read, age_years(series.header), series.notes)
+        if any(each.status is Status.ANALYSED for each in readings.values()):
+            return list(readings.values())
+        first = next(iter(readings.values()), Reading.out_of_scope("no active analysis reads CT"))
+        return [replace(first, analysis=None)]
+
+    def _run(
+        self, name: str, read: Callable[[Ensemble], Reading], age: float | None, notes: Sequence[str]
+    ) -> Reading:
+        bundle = self.bundles[name]
+        minimum_age = bundle.manifest.minimum_age_years
+        try:
+            if age is not None and age < minimum_age:
+                raise OutOfScopeError(f"the model is for patients aged {minimum_age} and over")
+            reading = read(self.ensemble(name))
+        except DeclinedError as error:
+            in_scope = not isinstance(error, OutOfScopeError)
+            return Reading(name, Status.DECLINED, str(error), bundle=bundle.id, in_scope=in_scope)
+        notes = [*reading.notes, *notes]
+        if age is None and minimum_age:
             notes.append(f"Age unknown: the model is for patients aged {minimum_age} and over.")
-        if not ensemble.manifest.reached_floor:
+        if bundle.manifest.caveat:
+            notes.append(bundle.manifest.caveat)
+        if not bundle.manifest.reached_floor:
             notes.append("Experimental: this model has not reached its accuracy floor on test images.")
-        findings = analysis.findings(film, ensemble, mirrored=call.mirrored)
-        return Reading(name, Status.ANALYSED, None, findings, tuple(notes), ensemble.bundle.id)
+        return replace(reading, notes=tuple(notes), bundle=bundle.id)

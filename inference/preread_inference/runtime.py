@@ -8,6 +8,8 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from preread_inference.errors import OperatorError
 from preread_inference.imaging.geometry import Pixels
 
@@ -26,18 +28,22 @@ class Device(StrEnum):
 class Session:
     """One member: pictures in, logits and activation maps out."""
 
-    def __init__(self, session: Any) -> None:
+    def __init__(self, session: Any, *, fixed_batches: bool) -> None:
         # Otherwise a GPU fault silently moves the session to the CPU.
         session.disable_fallback()
-        self._session = session
+        self._session, self._fixed_batches = session, fixed_batches
 
-    def run(self, inputs: Pixels) -> tuple[Pixels, Pixels]:
+    def run(self, inputs: Pixels, batch_size: int = 0) -> tuple[Pixels, Pixels]:
+        count = len(inputs)
+        if self._fixed_batches and count < batch_size:
+            # cuDNN stalls to choose its algorithms for each new shape.
+            inputs = np.resize(inputs, (batch_size, *inputs.shape[1:]))
         try:
             logits, maps = self._session.run(["logits", "maps"], {"image": inputs})
         except Exception as error:  # ONNX Runtime's errors share no base class
             # Inputs have a fixed shape, so no study can be the cause.
             raise OperatorError(f"ONNX Runtime failed: {error}") from error
-        return logits, maps
+        return logits[:count], maps[:count]
 
 
 class Runtime:
@@ -66,7 +72,7 @@ class Runtime:
         if not self._announced:
             log.info("models run on %s", self.device)
             self._announced = True
-        return Session(session)
+        return Session(session, fixed_batches=on_gpu)
 
     def _create(self, model: bytes) -> Any:
         import onnxruntime  # late, so that a gateway that only dispatches never loads it

@@ -14,6 +14,7 @@ class View(StrEnum):
     CHEST_MIRRORED = "chest-mirrored"
     CHEST_MISDISPLAYED = "chest-misdisplayed"
     CHEST_LATERAL = "chest-lateral"
+    WATERS = "waters"
     OTHER = "other"
 
 
@@ -21,7 +22,8 @@ REASONS = {
     View.CHEST_FRONTAL: "a frontal chest radiograph, which no active analysis reads",
     View.CHEST_MISDISPLAYED: "the chest appears turned or in negative, and the header does not say so",
     View.CHEST_LATERAL: "the image looks like a lateral view, not a frontal chest radiograph",
-    View.OTHER: "the image does not look like a frontal chest radiograph",
+    View.WATERS: "a Waters' view, which no active analysis reads",
+    View.OTHER: "the image does not look like a frontal chest radiograph or a Waters' view",
 }
 
 
@@ -41,4 +43,6 @@ def classify_view(ensemble: Ensemble, film: Radiograph) -> ViewCall:
     usual, mirrored = chances.pop(View.CHEST_FRONTAL), chances.pop(View.CHEST_MIRRORED)
     if usual + mirrored >= manifest.decision.threshold:
         return ViewCall(View.CHEST_FRONTAL, mirrored > usual, probabilities)
+    if chances.pop(View.WATERS) >= manifest.decision.threshold:
+        return ViewCall(View.WATERS, False, probabilities)
     return ViewCall(max(chances, key=lambda view: chances[view]), False, probabilities)

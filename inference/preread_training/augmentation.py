@@ -1,4 +1,4 @@
-"""Random changes to a batch. Labels and boxes follow the pixels."""
+"""Random changes to a batch of radiographs. Labels and boxes follow the pixels."""
 
 import math
 from collections.abc import Sequence
@@ -12,14 +12,14 @@ from preread_inference.imaging.geometry import Pixels
 from preread_inference.preprocessing import stretch
 from preread_training.examples import Example
 from preread_training.labels import Label
-from preread_training.painting import with_upper_zone_opacities
 from preread_training.recipe import Augmentation
+from preread_training.simulation.opacities import with_upper_zone_opacities
+
+Batch = tuple[Pixels, Pixels, list[Label]]
+"""Squares, their box masks and their labels."""
 
 
-def augment(
-    batch: Sequence[Example], recipe: Augmentation, rng: np.random.Generator
-) -> tuple[Pixels, Pixels, list[Label]]:
-    """Squares, their box masks and their labels."""
+def augment(batch: Sequence[Example], recipe: Augmentation, rng: np.random.Generator) -> Batch:
     layers, labels = [], []
     for example in batch:
         square, label = example.square, example.label
@@ -38,7 +38,7 @@ def augment(
             pair = np.rot90(pair, int(rng.integers(4)), axes=(1, 2))
         layers.append(pair)
         labels.append(label)
-    moved = _move(torch.from_numpy(np.stack(layers)), recipe, rng)
+    moved = move(torch.from_numpy(np.stack(layers)), recipe, rng)
     squares = _relight(moved[:, :1], recipe.intensity, rng) if recipe.intensity else moved[:, :1]
     return np.stack([stretch(square) for square in squares[:, 0].numpy()]), moved[:, 1].numpy(), labels
 
@@ -60,7 +60,7 @@ def _with_surround_of(other: Pixels, square: Pixels, rng: np.random.Generator) -
     return np.asarray(kept * square + (1 - kept) * _with_histogram_of(square, other), np.float32)
 
 
-def _move(pairs: Tensor, recipe: Augmentation, rng: np.random.Generator) -> Tensor:
+def move(pairs: Tensor, recipe: Augmentation, rng: np.random.Generator, outside: str = "zeros") -> Tensor:
     matrices = []
     for _ in pairs:
         angle = math.radians(rng.uniform(-1, 1) * recipe.rotation_degrees)
@@ -72,7 +72,7 @@ def _move(pairs: Tensor, recipe: Augmentation, rng: np.random.Generator) -> Tens
         turn = np.array([[math.cos(angle), -math.sin(angle)], [math.sin(angle), math.cos(angle)]])
         matrices.append(np.column_stack([turn * scale, offset]))
     grid = functional.affine_grid(torch.tensor(np.array(matrices)).float(), list(pairs.shape), False)
-    return functional.grid_sample(pairs, grid, align_corners=False)
+    return functional.grid_sample(pairs, grid, padding_mode=outside, align_corners=False)
 
 
 def _relight(squares: Tensor, strength: float, rng: np.random.Generator) -> Tensor:

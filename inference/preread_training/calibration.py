@@ -7,14 +7,24 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 from sklearn.metrics import roc_auc_score
 
-from preread_inference.decision import Decision, Floats, grade_if_present, log_odds, softmax
+from preread_inference.decision import Decision, Floats, grade_if_present, log_odds, sigmoid, softmax
 from preread_training.labels import Label
 from preread_training.recipe import DecisionRecipe
 
 
 def presence_auc(classes: Floats, labels: Sequence[Label]) -> float:
     """For "the finding is on the film", scored by its likelier side. `classes` is [films, sides, labels]."""
-    return float(roc_auc_score([label.present for label in labels], -classes[..., 0].min(axis=1)))
+    settled = np.array([label.settled for label in labels])
+    present = np.array([label.present for label in labels])
+    return float(roc_auc_score(present[settled], -classes[settled, :, 0].min(axis=1)))
+
+
+def presence_accuracy(classes: Floats, labels: Sequence[Label]) -> float:
+    """Normal against diseased, for the films of which that is known."""
+    called = classes[..., 0].min(axis=1) < 0.5
+    return float(
+        np.mean([call == label.present for call, label in zip(called, labels, strict=True) if label.settled])
+    )
 
 
 def fit_weights(member_classes: Floats, labels: Sequence[Label]) -> Floats:
@@ -27,18 +37,28 @@ def fit_weights(member_classes: Floats, labels: Sequence[Label]) -> Floats:
     return softmax(minimize(loss, np.zeros(len(member_classes))).x)
 
 
-def fit_decision(classes: Floats, labels: Sequence[Label], recipe: DecisionRecipe) -> Decision:
-    decision = Decision(review_margin=recipe.review_margin, refer_disagreement=recipe.refer_disagreement)
-    odds, truth = _known_sides(classes, labels)
+def fit_scaling(odds: Floats, truth: NDArray[np.bool_], recipe: DecisionRecipe) -> Decision:
     # Platt's softened targets keep the fit finite when validation is separated perfectly.
     target = np.where(truth, (truth.sum() + 1) / (truth.sum() + 2), 1 / ((~truth).sum() + 2))
     slope, intercept = minimize(
         lambda line: _log_loss(line[0] * odds + line[1], target), [1.0, 0.0], bounds=[(0.05, 10), (-10, 10)]
     ).x.tolist()
-    decision = decision.model_copy(update={"slope": slope, "intercept": intercept})
+    return Decision(
+        slope=slope,
+        intercept=intercept,
+        threshold=recipe.threshold or 0.5,
+        review_margin=recipe.review_margin,
+        refer_disagreement=recipe.refer_disagreement,
+    )
+
+
+def fit_decision(classes: Floats, labels: Sequence[Label], recipe: DecisionRecipe) -> Decision:
+    decision = fit_scaling(*_known_sides(classes, labels), recipe)
     scores = log_odds(decision.probability(classes).max(axis=1))
     present = np.array([label.present for label in labels])
-    threshold = recipe.threshold or float(1 / (1 + np.exp(-_cut(scores, present, recipe.specificity))))
+    settled = np.array([label.settled for label in labels])
+    cut = _cut(scores[settled], present[settled], recipe.specificity)
+    threshold = recipe.threshold or float(sigmoid(np.array(cut)))
     return decision.model_copy(update={"threshold": threshold, "grade_cuts": _grade_cuts(classes, labels)})
 
 

@@ -1,9 +1,10 @@
-"""What a bundle said about one labelled film."""
+"""What a bundle said about one labelled image."""
 
 from dataclasses import dataclass
 
 from preread_inference.decision import Floats
-from preread_inference.findings import Finding
+from preread_inference.findings import Finding, Heat
+from preread_inference.imaging.geometry import Pixels
 from preread_training.datasets import Row
 from preread_training.labels import Label
 
@@ -16,9 +17,14 @@ class Case:
     called: int
     findings: tuple[Finding, ...]
     needs_review: bool = False
-    peak: tuple[float, float] | None = None
-    """Of the likelier side's heatmap, in pixels."""
     declined: str | None = None
+    pixels: Pixels | None = None
+    """What was read, where that is not the row's own image."""
+
+    @property
+    def heat(self) -> Heat | None:
+        """Of the likelier side."""
+        return max(self.findings, key=lambda each: each.probability or 0).heat if self.findings else None
 
     @property
     def label(self) -> Label:

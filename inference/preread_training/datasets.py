@@ -1,10 +1,11 @@
-"""Labelled films, from a CSV manifest or from folders that are named after their labels."""
+"""Labelled images, from a CSV manifest or from folders that are named after their labels."""
 
 import csv
 import io
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from datetime import date
 from enum import StrEnum
 from pathlib import Path
@@ -13,12 +14,17 @@ from preread_inference.errors import OperatorError, UnreadableImageError
 from preread_inference.imaging.header import date_of, open_dicom, text
 from preread_inference.imaging.radiograph import Radiograph
 from preread_training.labels import Label
-from preread_training.tasks.base import Task
 
 _PICTURES = {".png", ".jpg", ".jpeg"}
 _NOT_IMAGES = {"dicomdir", "thumbs.db", "desktop.ini"}
 # These name things outside the manifest, so their letter case matters.
-_VERBATIM = {"file", "patient_id", "original_dataset", "licence"}
+_VERBATIM = {"file", "patient_id", "original_dataset", "licence", "series_id"}
+
+SIMULATED = "simulated"
+"""The `label_source` of an image that the simulator made."""
+
+LabelReader = Callable[[Mapping[str, str]], Label | None]
+"""Gives None for a row that says it is for another analysis."""
 
 
 class Split(StrEnum):
@@ -59,6 +65,15 @@ class Row:
     origin: str
     terms: str
     model_labelled: bool
+    cells: Mapping[str, str] = field(default_factory=dict, compare=False)
+
+    @property
+    def simulated(self) -> bool:
+        return self.cells.get("label_source") == SIMULATED
+
+    @property
+    def is_picture(self) -> bool:
+        return self.path.suffix.lower() in _PICTURES
 
     @property
     def held_out(self) -> bool:
@@ -70,23 +85,30 @@ class Row:
         return self.patient or str(self.path)
 
     def open(self) -> Radiograph:
-        try:
-            if self.path.suffix.lower() in _PICTURES:
+        with self.named_in_errors():
+            if self.is_picture:
                 return Radiograph.from_picture(self.path)
             return Radiograph.from_dicom(open_dicom(self.path))
+
+    @contextmanager
+    def named_in_errors(self) -> Iterator[None]:
+        try:
+            yield
         except UnreadableImageError as error:
             raise OperatorError(f"{self.path}: {error}") from None
 
 
-def read_rows(sets: Sequence[Data], task: Task) -> list[Row]:
+def read_rows(sets: Sequence[Data], label: LabelReader) -> list[Row]:
     rows = []
     for data in sets:
         manifest = data.path / "manifest.csv" if data.path.is_dir() else data.path
         by_folder = data.path.is_dir() and not manifest.exists()
         seen: set[Path] = set()
-        for place, cells in _folder_cells(data) if by_folder else _manifest_cells(manifest):
+        for place, cells in _folder_cells(data) if by_folder else manifest_cells(manifest):
             try:
-                row = _row(cells, manifest.parent, data, task)
+                if (own := label({"label": data.label.lower()} if data.label else cells)) is None:
+                    continue
+                row = _row(cells, manifest.parent, data, own)
                 if row.path in seen:
                     raise ValueError(f"{cells['file']} is listed twice")
             except (ValueError, UnreadableImageError) as error:
@@ -98,7 +120,7 @@ def read_rows(sets: Sequence[Data], task: Task) -> list[Row]:
     return rows
 
 
-def _row(cells: dict[str, str], folder: Path, data: Data, task: Task) -> Row:
+def _row(cells: dict[str, str], folder: Path, data: Data, label: Label) -> Row:
     path = folder / cells.get("file", "").replace("\\", "/")
     if not path.is_file():
         raise ValueError(f"no such file: '{cells.get('file', '')}'")
@@ -108,18 +130,22 @@ def _row(cells: dict[str, str], folder: Path, data: Data, task: Task) -> Row:
         if "Rows" not in header:
             raise ValueError("not a DICOM image, a PNG or a JPEG")
         patient, day = patient or text(header, "PatientID"), day or date_of(header, "StudyDate")
+    for column in ("pixel_spacing_mm", "slice_from_top"):
+        if not re.fullmatch(r"(\d+\.?\d*)?", cells.get(column, "")):
+            raise ValueError(f"{column} '{cells[column]}' is not a number written like 0.7")
     if (split := cells.get("split")) and split not in list(Split):
         raise ValueError(f"split '{split}' is not one of {', '.join(Split)}")
     return Row(
         path=path,
-        label=task.label({"label": data.label.lower()} if data.label else cells),
+        label=label,
         data=data,
         split=Split(split) if split else None,
         patient=None if patient.lower() in ("", "unknown") else patient,
         day=day,
         origin=cells.get("original_dataset") or data.name,
         terms=cells.get("licence") or "not stated",
-        model_labelled=not data.label and cells.get("label_source") == "model-labelled",
+        model_labelled=not data.label and "model-labelled" in cells.get("label_source", ""),
+        cells=cells,
     )
 
 
@@ -130,7 +156,7 @@ def _day(cell: str) -> date | None:
         raise ValueError(f"date '{cell}' is not written as YYYY-MM-DD") from None
 
 
-def _manifest_cells(path: Path) -> Iterator[tuple[str, dict[str, str]]]:
+def manifest_cells(path: Path) -> Iterator[tuple[str, dict[str, str]]]:
     try:
         content = path.read_text(encoding="utf-8-sig")
     except OSError as error:

@@ -1,8 +1,8 @@
-"""Prepared films in memory, and the order in which an epoch draws them."""
+"""Prepared images in memory, and the order in which an epoch draws them."""
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,13 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 from skimage.exposure import equalize_adapthist
 
-from preread_inference.imaging.geometry import Pixels, resample
-from preread_inference.imaging.radiograph import Radiograph
-from preread_inference.preprocessing import Preprocessing
-from preread_training.datasets import Row
+from preread_inference.imaging.geometry import Box, Pixels
 from preread_training.labels import Label
 from preread_training.recipe import Fitting
-from preread_training.tasks.base import Task
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,22 +21,12 @@ class Example:
     label: Label
     box_mask: Pixels | None = None
     extra_set: str | None = None
+    windowed: bool = False
+    """A CT picture that was saved through a window, so that its HU are a guess."""
 
     @cached_property
     def equalised(self) -> Pixels:
         return np.asarray(equalize_adapthist(self.square, clip_limit=0.02), np.float32)
-
-
-def prepare(rows: Iterable[Row], task: Task, preprocessing: Preprocessing, seed: int) -> list[Example]:
-    rng = np.random.default_rng(seed)
-    examples = []
-    for row in rows:
-        film = row.open()
-        square = preprocessing.square(film)
-        extra_set = str(row.data.path.resolve()) if row.data.label else None
-        examples.append(Example(square, row.label, _box_mask(film, row.label, len(square)), extra_set))
-        examples += (Example(*made, extra_set=extra_set) for made in task.derived(square, row.label, rng))
-    return examples
 
 
 def fingerprint(examples: Sequence[Example]) -> str:
@@ -75,10 +61,11 @@ def _set_weights(extra_sets: list[str | None]) -> NDArray[np.float64]:
     return np.array([1 / sizes[name] / (extras if name else 1) for name in extra_sets])
 
 
-def _box_mask(film: Radiograph, label: Label, size: int) -> Pixels | None:
-    if not (box := label.box):
+def box_mask(box: Box | None, frame: Box, size: int) -> Pixels | None:
+    """The share of each pixel that the box covers, in a square picture of `frame`."""
+    if box is None:
         return None
-    x = np.arange(film.field.left, film.field.right) + 0.5
-    y = np.arange(film.field.top, film.field.bottom) + 0.5
-    mask = np.outer((box.top <= y) & (y <= box.bottom), (box.left <= x) & (x <= box.right))
-    return resample(mask.astype(np.float32), size, size).clip(0, 1)
+    x, y = np.linspace(frame.left, frame.right, size + 1), np.linspace(frame.top, frame.bottom, size + 1)
+    across = np.diff(x.clip(box.left, box.right)) * size / frame.width
+    down = np.diff(y.clip(box.top, box.bottom)) * size / frame.height
+    return np.outer(down, across).astype(np.float32)

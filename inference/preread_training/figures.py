@@ -1,4 +1,4 @@
-"""The figures of a set of cases, each with its n and a 95% interval."""
+"""The names of the figures, and the statistics that give each its n and a 95% interval."""
 
 import warnings
 from collections.abc import Callable, Sequence
@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import binomtest, rankdata
-from sklearn.metrics import cohen_kappa_score
 
+from preread_inference.analyses.lung_patterns import LungPatterns
 from preread_inference.bundle import Figure
-from preread_inference.views import View
 from preread_training.cases import Case
 
 TITLES = {
@@ -32,8 +31,21 @@ TITLES = {
     "severity_rank_correlation": "Severity score against grade: Spearman",
     "side": "Likelier side is the labelled one, one-sided cases",
     "peak_in_box": "Heatmap peak in the box, one-sided cases",
+    "side_auc": "Each side, any disease: AUC",
+    "side_accuracy": "Each side, normal or not: accuracy",
+    "side_grade_accuracy": "Each side, four states: accuracy",
+    "peak_in_organ": "Heatmap peak in the diseased sinus",
+    "region": "Slices: region",
+    "contrast": "Slices: contrast",
+    "contrast_head": "Slices of brain and neck: contrast",
+    "contrast_trunk": "Slices of the trunk: contrast",
+    "ten_classes": "Slices: ten classes",
+    "series_regions": "Volumes: exactly the regions covered",
+    "series_contrast": "Volumes: contrast",
+    **{f"recall_{label}": f"Recall: {label.replace('_', ' ')}" for label in LungPatterns.labels},
     "wrong_views_declined": "Wrong views declined",
     "frontal_chests_kept": "Frontal chests kept",
+    "waters_kept": "Waters' views kept",
     "taken_for_mirrored": "Frontal chests taken for mirrored",
 }
 CALIBRATION_BINS = 5
@@ -42,65 +54,13 @@ _RESAMPLES = 1000
 Array = NDArray[Any]
 
 
-def of_findings(all_cases: Sequence[Case]) -> dict[str, Figure]:
-    cases = [case for case in all_cases if not case.declined]
-    truth = np.array([case.label.present for case in cases], bool)
-    called = np.array([case.called > 0 for case in cases], bool)
-    referred = np.array([case.needs_review for case in cases], bool)
-    chance = np.array([case.probability for case in cases])
-    figures = {
-        "declined": share([bool(case.declined) for case in all_cases]),
-        "sensitivity": share(called[truth]),
-        "specificity" if truth.any() else "flagged": share(called[~truth] != truth.any()),
-        "referred": share(referred),
-    }
-    if truth.any() and not truth.all():
-        figures |= {
-            "auc": bootstrap(cases, auc, truth, chance),
-            "accuracy": share(called == truth),
-            "accuracy_unreferred": share((called == truth)[~referred]),
-            "brier": bootstrap(cases, np.mean, (chance - truth) ** 2),
-            "calibration_error": bootstrap(cases, _calibration_error, truth, chance),
-            "ppv_at_0.1_percent": _predictive_value(truth, called, 0.001),
-            "ppv_at_1_percent": _predictive_value(truth, called, 0.01),
-        }
-    if cases and len(cases[0].classes) > 2:
-        figures |= _of_grades([case for case in cases if case.label.grade is not None])
-    one_sided = [case for case in cases if case.label.only_side is not None]
-    likelier = [np.argmax([finding.probability for finding in case.findings]) for case in one_sided]
-    figures["side"] = share(
-        [side == case.label.only_side for side, case in zip(likelier, one_sided, strict=True)]
-    )
-    figures["peak_in_box"] = share(
-        [case.label.box.contains(*case.peak) for case in one_sided if case.label.box and case.peak]
-    )
-    return _in_order(figures)
-
-
-def of_views(cases: Sequence[Case]) -> dict[str, Figure]:
-    views = list(View)
-    readable = (View.CHEST_FRONTAL, View.CHEST_MIRRORED)
-    pairs = [(views[case.label.worst], views[case.called]) for case in cases]
-    return _in_order(
-        {
-            "wrong_views_declined": share(
-                [called not in readable for true, called in pairs if true not in readable]
-            ),
-            "frontal_chests_kept": share([called in readable for true, called in pairs if true in readable]),
-            "taken_for_mirrored": share(
-                [called is View.CHEST_MIRRORED for true, called in pairs if true is View.CHEST_FRONTAL]
-            ),
-        }
-    )
-
-
 def share(hits: Sequence[bool] | Array) -> Figure | None:
     """With Wilson's interval: a bootstrap of 11 hits in 11 would claim certainty."""
     if not (n := len(hits)):
         return None
     count = int(np.sum(hits))
     low, high = binomtest(count, n).proportion_ci(method="wilson")
-    return _figure(count / n, low, high, n)
+    return figure_of(count / n, low, high, n)
 
 
 def bootstrap(cases: Sequence[Case], statistic: Callable[..., Any], *columns: Array) -> Figure | None:
@@ -116,31 +76,13 @@ def bootstrap(cases: Sequence[Case], statistic: Callable[..., Any], *columns: Ar
         samples = (np.concatenate([groups[index] for index in draw]) for draw in draws)
         values = [statistic(*(column[sample] for column in columns)) for sample in samples]
     low, high = np.nanpercentile(values, [2.5, 97.5])
-    return _figure(value, low, high, len(cases))
+    return figure_of(value, low, high, len(cases))
 
 
 def auc(truth: Array, score: Array) -> float:
     """From ranks (Mann-Whitney), which is quick enough to resample. NaN without both classes."""
     positives, negatives = truth.sum(), (~truth).sum()
     return float((rankdata(score)[truth].sum() - positives * (positives + 1) / 2) / (positives * negatives))
-
-
-def _of_grades(cases: Sequence[Case]) -> dict[str, Figure | None]:
-    truth, called = np.array([case.label.grade for case in cases]), np.array([case.called for case in cases])
-    if 0 not in truth or len(set(truth)) < 2:
-        return {}
-    severity = np.array([max(finding.severity or 0 for finding in case.findings) for case in cases])
-    grades = list(range(len(cases[0].classes)))
-    return {
-        "grade_accuracy": share(truth == called),
-        "balanced_accuracy": bootstrap(cases, balanced_accuracy, truth, called),
-        "quadratic_kappa": bootstrap(
-            cases, lambda *pair: cohen_kappa_score(*pair, labels=grades, weights="quadratic"), truth, called
-        ),
-        "severity_rank_correlation": bootstrap(
-            cases, lambda *pair: np.corrcoef(rankdata(pair, axis=1))[0, 1], truth, severity
-        ),
-    }
 
 
 def balanced_accuracy(truth: Array, called: Array) -> float:
@@ -154,24 +96,9 @@ def calibration_bins(truth: Array, chance: Array) -> list[tuple[float, float, in
     return [(float(chance[mask].mean()), float(truth[mask].mean()), int(mask.sum())) for mask in masks]
 
 
-def _calibration_error(truth: Array, chance: Array) -> float:
-    return sum(abs(said - seen) * count for said, seen, count in calibration_bins(truth, chance)) / len(truth)
-
-
-def _predictive_value(truth: Array, called: Array, prevalence: float) -> Figure:
-    """From Jeffreys posteriors of both rates, since no false alarm in a small set is not a rate of zero."""
-    rng = np.random.default_rng(0)
-    hit, false_alarm = (
-        rng.beta(part.sum() + 0.5, (~part).sum() + 0.5, 20_000) for part in (called[truth], called[~truth])
-    )
-    values = hit * prevalence / (hit * prevalence + false_alarm * (1 - prevalence))
-    median, low, high = np.percentile(values, [50, 2.5, 97.5])
-    return _figure(median, low, high, len(truth))
-
-
-def _figure(value: float, low: float, high: float, n: int) -> Figure:
+def figure_of(value: float, low: float, high: float, n: int) -> Figure:
     return Figure(value=round(float(value), 4), low=round(float(low), 4), high=round(float(high), 4), n=n)
 
 
-def _in_order(figures: dict[str, Figure | None]) -> dict[str, Figure]:
+def in_order(figures: dict[str, Figure | None]) -> dict[str, Figure]:
     return {name: figure for name in TITLES if (figure := figures.get(name))}

@@ -18,18 +18,18 @@ from preread_inference.decision import Floats, softmax
 from preread_inference.errors import OperatorError
 from preread_inference.preprocessing import Layout
 from preread_training import checkpoints
-from preread_training.augmentation import augment
-from preread_training.calibration import presence_auc
+from preread_training.augmentation import Batch
 from preread_training.examples import Example, draw_epoch, fingerprint
-from preread_training.losses import box_loss, grade_loss
+from preread_training.losses import lasso
 from preread_training.networks import Member
-from preread_training.recipe import MemberRecipe, Recipe
-from preread_training.tasks import task_for
+from preread_training.recipe import Fitting, MemberRecipe, Recipe
+from preread_training.tasks.base import Task
 
 log = logging.getLogger(__name__)
 
-_OPTIMISERS: dict[str, Callable[..., optim.Optimizer]] = {
+OPTIMISERS: dict[str, Callable[..., optim.Optimizer]] = {
     "adadelta": optim.Adadelta,
+    "adadelta_slow": partial(optim.Adadelta, rho=0.99, eps=1e-8),
     "adagrad": optim.Adagrad,
     "adam": optim.Adam,
     "adamax": optim.Adamax,
@@ -37,22 +37,23 @@ _OPTIMISERS: dict[str, Callable[..., optim.Optimizer]] = {
     "sgd": partial(optim.SGD, momentum=0.9),
 }
 _WARM_UP_SHARE = 0.08
+_REPORTS = 12
 
 
 class DivergedError(OperatorError):
     """The loss stopped being a number."""
 
 
-def new_member(architecture: Architecture, analysis: str, dropout: float = 0.0) -> Member:
-    task = task_for(analysis)
+def new_member(architecture: Architecture, task: Task, dropout: float = 0.0) -> Member:
     if architecture.layout is Layout.HALVES and task.sides != 2:
-        raise OperatorError(f"members.layout: {analysis} has no sides, so it cannot be read in halves")
+        raise OperatorError("members.layout: this analysis has no sides, so it cannot be read in halves")
     sides = 1 if architecture.layout is Layout.HALVES else task.sides
     return Member(architecture, sides, len(task.labels), dropout)
 
 
 @dataclass
 class Trainer:
+    task: Task
     training: Sequence[Example]
     validation: Sequence[Example]
     checkpoint_folder: Path
@@ -69,25 +70,22 @@ class Trainer:
         return fingerprint(self.training)
 
     def fit(self, recipe: Recipe, member: MemberRecipe) -> Member:
-        settings = recipe.model_dump_json(
-            include={"analysis", "seed", "preprocessing", "augmentation", "fitting"}
-        )
-        settings += member.model_dump_json()
+        shared = {"analysis", "seed", "preprocessing", "augmentation", "fitting"}
+        settings = recipe.model_dump_json(include=shared, exclude_defaults=True)
+        settings += member.model_dump_json(exclude_defaults=True)
         seed = int(hashlib.sha256(settings.encode()).hexdigest()[:8], 16)
         # Named after all that went into it, so that a changed recipe or data set never resumes from it.
         key = hashlib.sha256((settings + self._fingerprint).encode()).hexdigest()[:16]
         checkpoint = self.checkpoint_folder / f"{member.network}-{key}.safetensors"
-        fitting = recipe.fitting
+        fitting = member.fitting or recipe.fitting
 
         torch.manual_seed(seed)
-        model = new_member(member.architecture, recipe.analysis, fitting.dropout)
+        model = new_member(member.architecture, self.task, fitting.dropout)
         if not checkpoint.exists():
             model.load_pretrained(member)
         model.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         rate = member.learning_rate or fitting.learning_rate
-        optimiser = _OPTIMISERS[fitting.optimiser](
-            model.parameters(), rate, weight_decay=fitting.weight_decay
-        )
+        optimiser = OPTIMISERS[fitting.optimiser](model.parameters(), rate, weight_decay=fitting.weight_decay)
         done = checkpoints.restore(checkpoint, model, optimiser) if checkpoint.exists() else 0
         if done:
             log.info("%s: resuming after epoch %d of %d", member.network, done, fitting.epochs)
@@ -105,7 +103,10 @@ class Trainer:
                 optimiser.param_groups[0]["lr"] = rate * (
                     _cosine(share) if fitting.schedule == "cosine" else 1
                 )
-                loss = self._loss(model, [self.training[index] for index in indices], recipe, member, rng)
+                batch = self.task.augment(
+                    [self.training[index] for index in indices], recipe.augmentation, rng
+                )
+                loss = self._loss(model, batch, member, fitting)
                 if not loss.isfinite():
                     raise DivergedError(f"{member.network}: the loss diverged; lower learning_rate")
                 optimiser.zero_grad()
@@ -115,13 +116,18 @@ class Trainer:
                 total += loss.item() / len(batches)
                 self.progress.update(bar, completed=share * fitting.epochs)
             checkpoints.save(checkpoint, epoch + 1, model, optimiser)
-            auc = presence_auc(self.validate(model, recipe), [example.label for example in self.validation])
-            log.info(
-                "%s: epoch %d of %d, loss %.3f, validation AUC %.3f",
-                *(member.network, epoch + 1, fitting.epochs, total, auc),
-            )
+            if (epoch + 1) % math.ceil(fitting.epochs / _REPORTS) == 0:
+                log.info(
+                    "%s: epoch %d of %d, loss %.3f%s",
+                    *(member.network, epoch + 1, fitting.epochs, total),
+                    self.describe(self.validate(model, recipe)),
+                )
         self.progress.remove_task(bar)
         return model.eval()
+
+    def describe(self, classes: Floats) -> str:
+        figures = self.task.figures(classes, [example.label for example in self.validation])
+        return "".join(f", validation {name} {value:.3f}" for name, value in figures.items())
 
     @torch.no_grad()
     def validate(self, model: Member, recipe: Recipe) -> Floats:
@@ -135,27 +141,16 @@ class Trainer:
             logits.append(output.reshape(len(batch), -1, output.shape[-1]).cpu().double().numpy())
         return softmax(np.concatenate(logits))
 
-    def _loss(
-        self,
-        model: Member,
-        batch: list[Example],
-        recipe: Recipe,
-        member: MemberRecipe,
-        rng: np.random.Generator,
-    ) -> Tensor:
-        squares, masks, labels = augment(batch, recipe.augmentation, rng)
+    def _loss(self, model: Member, batch: Batch, member: MemberRecipe, fitting: Fitting) -> Tensor:
+        squares, masks, labels = batch
         with torch.autocast(self.device.type, torch.bfloat16, enabled=member.bfloat16):
             logits, maps = model(torch.from_numpy(model.layout.inputs(squares)).to(self.device))
-        loss = grade_loss(logits.reshape(len(batch), -1, logits.shape[-1]), labels, recipe.fitting.loss)
-        boxed = [index for index, label in enumerate(labels) if label.box]
-        if recipe.fitting.box_weight and boxed:
-            sides = [labels[index].box_side for index in boxed]
-            maps = maps.reshape(len(batch), -1, *maps.shape[2:])
-            views = torch.from_numpy(model.layout.inputs(masks))
-            views = views.reshape(len(batch), -1, *views.shape[1:])
-            views = views.expand(-1, maps.shape[1], -1, -1, -1).to(self.device)
-            loss += recipe.fitting.box_weight * box_loss(maps[boxed, sides], views[boxed, sides]) / len(batch)
-        return loss
+        logits = logits.reshape(len(labels), -1, logits.shape[-1])
+        maps = maps.reshape(*logits.shape, *maps.shape[-2:])
+        views = torch.from_numpy(Layout.HALVES.inputs(masks) if model.layout is Layout.HALVES else masks)
+        views = views.reshape(len(labels), -1, 1, *views.shape[-2:]).expand(*logits.shape[:2], -1, -1, -1)
+        loss = self.task.loss(logits, maps, views.to(self.device), labels, fitting)
+        return loss + fitting.lasso * lasso(model) if fitting.lasso else loss
 
 
 def _cosine(share: float) -> float:

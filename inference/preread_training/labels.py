@@ -15,6 +15,8 @@ class Label:
     box: Box | None = None
     """Around the finding, in pixels of the upright picture."""
     box_side: int = 0
+    organs: tuple[Box, ...] = ()
+    """Around what is graded on each side, diseased or not."""
 
     @classmethod
     def exactly(cls, *grades: int) -> "Label":
@@ -23,6 +25,15 @@ class Label:
     @property
     def present(self) -> bool:
         return self.worst > 0
+
+    @property
+    def settled(self) -> bool:
+        """Whether the film as a whole can be counted.
+
+        With one side unlabelled it could be counted only when diseased, which would flatter accuracy.
+        """
+        unlabelled = any(low == 0 < high for low, high in zip(self.low, self.high, strict=True))
+        return not unlabelled or self.worst > max(self.low)
 
     @property
     def grade(self) -> int | None:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from preread_training.labels import Label
@@ -44,3 +44,13 @@ def box_loss(maps: Tensor, masks: Tensor) -> Tensor:
     cover = cover / cover.amax(1, keepdim=True).clamp(min=1e-6)
     inside = (evidence.softmax(1) * cover).sum(1)
     return -((inside + 1e-4).log() * cover.amax(1)).sum()
+
+
+def outline_loss(maps: Tensor, masks: Tensor) -> Tensor:
+    """Make each place of the map say how much of it the box covers. Shapes are as for `box_loss`."""
+    cover = functional.adaptive_avg_pool2d(masks, (maps.shape[-2], maps.shape[-1]))
+    return functional.binary_cross_entropy_with_logits(maps[:, 1] - maps[:, 0], cover[:, 0])
+
+
+def lasso(model: nn.Module) -> Tensor:
+    return torch.stack([weights.abs().sum() for weights in model.parameters() if weights.ndim > 1]).sum()

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import timm
 import torch
@@ -15,9 +16,12 @@ from torch.nn import functional
 
 from preread_inference.bundle import Architecture
 from preread_inference.errors import OperatorError
+from preread_inference.preprocessing import Layout
+from preread_inference.texture import NAMES
 from preread_training.recipe import MemberRecipe
 
 _IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+FEEDFORWARD, HIDDEN_UNITS = "feedforward", 230
 
 
 class PooledHead(nn.Module):
@@ -67,13 +71,20 @@ class Member(nn.Module):
 
     mean: Tensor
     std: Tensor
+    windows: Tensor | None
 
     def __init__(self, architecture: Architecture, sides: int, labels: int, dropout: float = 0.0) -> None:
         super().__init__()
         self.register_buffer("mean", torch.tensor(_IMAGENET_MEAN).view(1, 3, 1, 1), persistent=False)
         self.register_buffer("std", torch.tensor(_IMAGENET_STD).view(1, 3, 1, 1), persistent=False)
         self.layout = architecture.layout
-        self.trunk, self._features, channels = _trunk(architecture.network)
+        windows = (
+            torch.tensor(architecture.windows_hu).T.reshape(2, 3, 1, 1) if architecture.windows_hu else None
+        )
+        self.register_buffer("windows", windows, persistent=False)
+        if (architecture.network == FEEDFORWARD) != (self.layout is Layout.TEXTURE):
+            raise OperatorError(f"members.layout: 'texture' and the network '{FEEDFORWARD}' go only together")
+        self.trunk, self._features, channels = _trunk(architecture.network, architecture.stages)
         self.head: nn.Module
         if architecture.network == "alexnet":
             self.head = DenseHead(self.trunk.classifier, sides, labels)  # type: ignore[arg-type]
@@ -81,8 +92,11 @@ class Member(nn.Module):
             self.head = PooledHead(channels, sides, labels, architecture.pooling, dropout)
 
     def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
-        pixels = ((image - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
-        outputs: tuple[Tensor, Tensor] = self.head(self._features(self.trunk, pixels))
+        if self.windows is not None:
+            image = ((image - self.windows[0]) / (self.windows[1] - self.windows[0])).clamp(0, 1)
+        if self.layout is not Layout.TEXTURE:
+            image = ((image - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
+        outputs: tuple[Tensor, Tensor] = self.head(self._features(self.trunk, image))
         return outputs
 
     def load_pretrained(self, recipe: MemberRecipe) -> None:
@@ -107,8 +121,20 @@ class Member(nn.Module):
                 module.eval().requires_grad_(False)
 
 
-def _trunk(network: str) -> tuple[nn.Module, Callable[[nn.Module, Tensor], Tensor], int]:
+def feedforward(inputs: int) -> nn.Sequential:
+    """The hidden layers of the diffuse lung disease paper's deep feed-forward network."""
+    layers = ((nn.Linear(width, HIDDEN_UNITS), nn.Tanh()) for width in (inputs, HIDDEN_UNITS, HIDDEN_UNITS))
+    return nn.Sequential(*(module for layer in layers for module in layer))
+
+
+def _trunk(network: str, stages: int | None) -> tuple[nn.Module, Callable[[nn.Module, Tensor], Tensor], int]:
     """The network, how to get its last feature map, and that map's channels."""
+    if stages and not timm.is_model(network):
+        raise OperatorError(f"members.stages: only a timm model can be cut short, and '{network}' is none")
+    if network == FEEDFORWARD:
+        standardise = nn.BatchNorm1d(len(NAMES), affine=False, momentum=0.01)
+        layers = nn.Sequential(nn.Flatten(), standardise, feedforward(len(NAMES)))
+        return layers, lambda trunk, features: trunk(features)[..., None, None], HIDDEN_UNITS
     if network == "alexnet":
         alexnet = torchvision.models.alexnet()
         alexnet.classifier[-1].requires_grad_(False)
@@ -117,8 +143,22 @@ def _trunk(network: str) -> tuple[nn.Module, Callable[[nn.Module, Tensor], Tenso
         return torchvision.models.googlenet(aux_logits=False, init_weights=True), _googlenet_features, 1024
     if not timm.is_model(network):
         raise OperatorError(f"network: '{network}' is not alexnet, googlenet or the name of a timm model")
-    model = timm.create_model(network, num_classes=0)
-    return model, type(model).forward_features, model.num_features  # type: ignore[attr-defined,return-value]
+    model: Any = timm.create_model(network, num_classes=0)
+    if hasattr(model, "pre_logits"):
+        # VGG's fully connected layers, which hold nine tenths of its weights and would go unused.
+        model.pre_logits = nn.Identity()
+    if not stages:
+        return model, type(model).forward_features, model.num_features
+    if not (hasattr(model, "prune_intermediate_layers") and stages <= len(model.feature_info)):
+        raise OperatorError(f"members.stages: {network} cannot be cut after stage {stages}")
+    last = [stages - 1]
+    model.prune_intermediate_layers(last, prune_norm=True, prune_head=True)
+
+    def features(trunk: Any, pixels: Tensor) -> Tensor:
+        maps: Tensor = trunk.forward_intermediates(pixels, last, stop_early=True, intermediates_only=True)[0]
+        return maps
+
+    return model, features, model.feature_info[stages - 1]["num_chs"]
 
 
 def _googlenet_features(trunk: nn.Module, pixels: Tensor) -> Tensor:

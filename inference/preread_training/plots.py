@@ -15,11 +15,13 @@ from preread_inference.imaging.geometry import resample
 from preread_training.cases import Case
 from preread_training.figures import Array, auc, calibration_bins
 
+_MOST_PAIRED = 6
+
 
 def charts(cases: Sequence[Case], labels: Sequence[str], *, graded: bool) -> Iterator[tuple[str, str]]:
     """Title and picture of each chart that the cases allow. `graded` is false for labels without an order."""
-    present = np.array([case.label.present for case in cases])
-    chance = np.array([case.probability for case in cases])
+    present = np.array([case.label.present for case in cases if case.label.settled])
+    chance = np.array([case.probability for case in cases if case.label.settled])
     if graded and len(set(present)) == 2:
         axes = _roc_axes()
         _roc(axes, "present", present, chance)
@@ -35,6 +37,7 @@ def charts(cases: Sequence[Case], labels: Sequence[str], *, graded: bool) -> Ite
     seen = sorted(set(truth.tolist()))
     if len(labels) > 2 and len(seen) > 1:
         yield "ROC: one against the rest, micro and macro", _one_against_rest(truth, classes, labels, seen)
+    if 2 < len(labels) < _MOST_PAIRED and len(seen) > 1:
         axes = _roc_axes()
         for first, second in combinations(seen, 2):
             pair = np.isin(truth, (first, second))
@@ -44,7 +47,7 @@ def charts(cases: Sequence[Case], labels: Sequence[str], *, graded: bool) -> Ite
     axes = _axes()
     matrix = confusion_matrix(truth, [case.called for case in known], labels=range(len(labels)))
     ConfusionMatrixDisplay(matrix, display_labels=labels).plot(
-        ax=axes, cmap="Blues", colorbar=False, xticks_rotation=30
+        ax=axes, cmap="Blues", colorbar=False, xticks_rotation=30 if len(labels) < _MOST_PAIRED else 90
     )
     axes.set(xlabel="Called", ylabel="Label")
     yield "Confusion matrix", _url(axes)
@@ -52,15 +55,13 @@ def charts(cases: Sequence[Case], labels: Sequence[str], *, graded: bool) -> Ite
 
 def film_picture(case: Case) -> str:
     """The film with the likelier side's heat, and the labelled box."""
-    film = case.row.open()
-    height, width = film.pixels.shape
+    pixels = case.row.open().pixels if case.pixels is None else case.pixels
+    height, width = pixels.shape
     axes = Figure(figsize=(3, 3)).add_axes((0, 0, 1, 1))
-    axes.imshow(resample(film.pixels, 320, 320), cmap="gray", extent=(0, width, height, 0))
-    finding = max(case.findings, key=lambda finding: finding.probability, default=None)
-    if finding and finding.heat is not None:
-        field = film.field
-        extent = (field.left, field.right, field.bottom, field.top)
-        axes.imshow(finding.heat, cmap="inferno", alpha=0.45 * finding.heat, extent=extent)
+    axes.imshow(resample(pixels, 320, 320), cmap="gray", extent=(0, width, height, 0))
+    if heat := case.heat:
+        extent = (heat.frame.left, heat.frame.right, heat.frame.bottom, heat.frame.top)
+        axes.imshow(heat.values, cmap="inferno", alpha=0.45 * heat.values, extent=extent)
     if box := case.label.box:
         axes.add_patch(Rectangle((box.left, box.top), box.width, box.height, fill=False, color="cyan"))
     axes.set(xlim=(0, width), ylim=(height, 0))

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from preread_inference.bundle import NAME_PATTERN, Architecture, Floor
+from preread_inference.bundle import NAME_PATTERN, Architecture, Combination, Floor
 from preread_inference.errors import OperatorError
 from preread_inference.preprocessing import Preprocessing
 from preread_inference.schema import LocalPath, Record
@@ -13,7 +13,7 @@ from preread_inference.schema import LocalPath, Record
 SHIPPED = Path(__file__).parent / "recipes"
 
 Loss = Literal["cross_entropy", "focal", "ordinal"]
-Optimiser = Literal["adadelta", "adagrad", "adam", "adamax", "adamw", "sgd"]
+Optimiser = Literal["adadelta", "adadelta_slow", "adagrad", "adam", "adamax", "adamw", "sgd"]
 Sampling = Literal["none", "over", "under"]
 
 
@@ -28,6 +28,10 @@ class Augmentation(Record):
     histogram_swap: float = Field(default=0.0, ge=0, le=1)
     painted_opacities: float = Field(default=0.0, ge=0, lt=1)
     surround_swap: float = Field(default=0.0, ge=0, le=1)
+    rewindow: float = Field(default=0.0, ge=0, le=1)
+    coarsen: float = Field(default=0.0, ge=0, le=1)
+    enhancement: float = Field(default=0.0, ge=0, lt=1)
+    simulated: float = Field(default=0.0, ge=0)
 
 
 class Fitting(Record):
@@ -41,6 +45,7 @@ class Fitting(Record):
     learning_rate: float = Field(default=1e-3, gt=0)
     schedule: Literal["constant", "cosine"] = "cosine"
     weight_decay: float = Field(default=0.0, ge=0)
+    lasso: float = Field(default=0.0, ge=0)
     dropout: float = Field(default=0.0, ge=0, lt=1)
 
 
@@ -50,13 +55,16 @@ class MemberRecipe(Architecture):
     frozen_layers: int = Field(default=0, ge=0)
     learning_rate: float | None = Field(default=None, gt=0)
     bfloat16: bool = False
+    fitting: Fitting | None = None
 
     @property
     def architecture(self) -> Architecture:
-        return Architecture(network=self.network, layout=self.layout, pooling=self.pooling)
+        return Architecture(**self.model_dump(include=set(Architecture.model_fields)))
 
 
 class DecisionRecipe(Record):
+    combination: Combination = "weighted_average"
+    member_accuracy: float = Field(default=0.0, ge=0, le=1)
     fit_weights: bool = False
     threshold: float | None = Field(default=None, gt=0, lt=1)
     specificity: float | None = Field(default=None, gt=0, lt=1)
@@ -83,6 +91,7 @@ class Recipe(Record):
     augmentation: Augmentation = Augmentation()
     fitting: Fitting
     members: tuple[MemberRecipe, ...] = Field(min_length=1)
+    locator: MemberRecipe | None = None
     decision: DecisionRecipe = DecisionRecipe()
     floors: tuple[Floor, ...] = ()
     search: SearchSpace = SearchSpace()

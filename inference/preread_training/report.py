@@ -6,12 +6,12 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from preread_inference import views
 from preread_inference.bundle import Figure, Manifest
 from preread_training import plots
 from preread_training.cases import Case
 from preread_training.evaluation import Evaluation
 from preread_training.figures import TITLES
+from preread_training.tasks import task_for
 
 _WORST_SHOWN = 8
 
@@ -29,7 +29,11 @@ def html(evaluation: Evaluation) -> str:
 
 
 def markdown(manifest: Manifest) -> str:
-    header, *rows = _table(manifest)
+    return markdown_table(_table(manifest))
+
+
+def markdown_table(table: Sequence[Sequence[str]]) -> str:
+    header, *rows = table
     return "\n".join(f"| {' | '.join(cells)} |" for cells in (header, ["---"] * len(header), *rows))
 
 
@@ -61,7 +65,7 @@ def _section(all_cases: Sequence[Case], manifest: Manifest) -> dict[str, Any]:
         "images": len(all_cases),
         "model_labelled": sum(case.row.model_labelled for case in all_cases),
         "declined": Counter(case.declined for case in all_cases if case.declined),
-        "charts": list(plots.charts(cases, manifest.labels, graded=manifest.analysis != views.NAME)),
+        "charts": list(plots.charts(cases, manifest.labels, graded=task_for(manifest.analysis).graded)),
         "errors": [_error(case, manifest.labels) for case in wrong[:_WORST_SHOWN]],
     }
 
@@ -71,6 +75,6 @@ def _error(case: Case, labels: Sequence[str]) -> dict[str, Any]:
     return {
         "picture": plots.film_picture(case),
         "file": case.row.path.name,
-        "label": "present, no grade" if case.label.grade is None else labels[case.label.grade],
+        "label": " or ".join(labels[case.label.worst : max(case.label.high) + 1]),
         "said": said or [f"Called {labels[case.called]}."],
     }

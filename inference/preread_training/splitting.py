@@ -9,6 +9,7 @@ import numpy as np
 
 from preread_inference.errors import OperatorError
 from preread_training.datasets import Row, Split
+from preread_training.tasks.base import Task
 
 log = logging.getLogger(__name__)
 
@@ -18,7 +19,9 @@ class SplitBy(StrEnum):
     DATE = "date"
 
 
-def split(rows: Sequence[Row], by: SplitBy, share: float, seed: int) -> tuple[list[Row], list[Row]]:
+def split(
+    rows: Sequence[Row], by: SplitBy, share: float, seed: int, task: Task
+) -> tuple[list[Row], list[Row]]:
     """Training and validation rows. `test` and `external` rows, and their patients, are in neither."""
     held_out = [row for row in rows if row.held_out]
     reserved = {row.patient_key for row in held_out}
@@ -37,11 +40,11 @@ def split(rows: Sequence[Row], by: SplitBy, share: float, seed: int) -> tuple[li
         elif by is SplitBy.DATE and not data.label:
             chosen |= _latest(own, share)
         else:
-            chosen |= _stratified(own, patients, share, np.random.default_rng(seed))
+            chosen |= _stratified(own, patients, share, np.random.default_rng(seed), task)
     training = [row for row in usable if row.patient_key not in chosen]
     validation = [row for row in usable if row.patient_key in chosen]
     for name, part in (("training", training), ("validation", validation)):
-        if len({row.label.present for row in part}) < 2:
+        if len({row.label.present if task.graded else row.label.worst for row in part}) < 2:
             raise OperatorError(
                 f"the {name} set needs images with and without the finding: add more patients"
             )
@@ -56,15 +59,15 @@ def _latest(rows: list[Row], share: float) -> set[str]:
 
 
 def _stratified(
-    rows: list[Row], patients: dict[str, list[Row]], share: float, rng: np.random.Generator
+    rows: list[Row], patients: dict[str, list[Row]], share: float, rng: np.random.Generator, task: Task
 ) -> set[str]:
     # A film of an unknown patient may have a twin in training, so it validates only for want of others.
     known = [row for row in rows if row.patient]
     if not known:
         log.warning("%s names no patients: each image is taken to be of a different one", rows[0].data.path)
-    strata: dict[int, list[str]] = defaultdict(list)
+    strata: dict[str, list[str]] = defaultdict(list)
     for patient in sorted({row.patient_key for row in known or rows}):
-        strata[max(row.label.worst for row in patients[patient])].append(patient)
+        strata[max(map(task.stratum, patients[patient]))].append(patient)
     chosen: set[str] = set()
     for _, members in sorted(strata.items()):
         count = min(max(1, round(share * len(members))), len(members) - 1)

@@ -8,6 +8,8 @@ from PIL import Image
 from pydicom import Dataset, FileMetaDataset, config, dcmread, uid
 from pydicom.data import get_testdata_file
 
+from harness.needs import shared
+
 
 def sample(name):
     return get_testdata_file(name, download=False)
@@ -19,6 +21,14 @@ def chest_pixels():
     stored = dcmread(sample("RG1_UNCR.dcm")).pixel_array.astype(np.float32)
     small = np.array(Image.fromarray(stored).resize((460, 488), Image.Resampling.BOX))
     return np.rint(4095 * (small.max() - small) / np.ptp(small)).astype(np.uint16)
+
+
+def waters_pixels(number):
+    """One of the four real Waters' views, in 12 bits. The fourth has an opaque right sinus."""
+    return (
+        np.asarray(Image.open(shared(f"waters/images/khd2020_slide_{number}.jpg")).convert("L"), np.uint16)
+        * 16
+    )
 
 
 def with_fluid(pixels, side):
@@ -65,6 +75,7 @@ def film(pixels=None, **attributes):
 
 def ct_slice(index, series="1.2.3.4.2", **attributes):
     geometry = {"ImageOrientationPatient": [1, 0, 0, 0, 1, 0], "ImagePositionPatient": [0, 0, 5 * index]}
+    geometry |= {"PixelSpacing": [1, 1], "RescaleSlope": 1, "RescaleIntercept": -1024}
     identity = {"SOPInstanceUID": f"{series}.{index + 1}", "SeriesInstanceUID": series}
     return film(np.eye(16), SOPClassUID=uid.CTImageStorage, Modality="CT", **identity | geometry | attributes)
 

@@ -68,7 +68,9 @@ class Site:
         self.data_dir = folder / "data"
         self.processes = []
 
-    def configure(self, pacs_port, *, broker=False, top="", queue="", effusion='mode = "send"', name="site"):
+    def configure(
+        self, pacs_port, *, broker=False, top="", listen="", queue="", effusion='mode = "send"', name="site"
+    ):
         url = f'broker_url = "redis://127.0.0.1:{self.redis_port}/0"' if broker else ""
         path = self.folder / f"{name}.toml"
         path.write_text(f"""
@@ -76,6 +78,7 @@ class Site:
             {top}
             [listen]
             port = {self.port}
+            {listen}
             [[destinations]]
             name = "pacs"
             ae_title = "PACS"

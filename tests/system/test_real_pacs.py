@@ -9,33 +9,40 @@ from PIL import Image
 from pydicom import dcmread, uid
 
 from harness import validators
+from harness.images import film, saved, waters_pixels
 from harness.needs import shared, tool
 from harness.ohif import viewer
 from harness.peers import wait_for
+from harness.scans import files
 
 pytestmark = pytest.mark.usefixtures("private_network")
 
 
 def send_effusion(site, *, broker):
-    """Returns Orthanc, the source, and the results' files by SOP class."""
     source = shared("dicom/radiographs/chest-effusion.dcm")
+    orthanc, results = send_study(site, [source], broker=broker)
+    return orthanc, source, results
+
+
+def send_study(site, sources, *, broker=False, **settings):
+    """Returns Orthanc, and the results' files by SOP class."""
     orthanc = site.orthanc()
-    config = site.configure(orthanc.dicom_port, broker=broker)
+    config = site.configure(orthanc.dicom_port, broker=broker, **settings)
     site.gateway(config)
     if broker:
         site.redis()
         site.worker(config)
     subprocess.run([tool("echoscu"), "-aec", "PREREAD", "127.0.0.1", str(site.port)], check=True)
     for title, port in (("PACS", orthanc.dicom_port), ("PREREAD", site.port)):
-        subprocess.run([tool("storescu"), "-aec", title, "127.0.0.1", str(port), source], check=True)
+        subprocess.run([tool("storescu"), "-xt", "-aec", title, "127.0.0.1", str(port), *sources], check=True)
     wait_for(lambda: site.ledger("SELECT state FROM deliveries") == [("delivered",)] * 3)
     results = {}
     for instance in orthanc.ids("instances"):
         path = site.folder / f"{instance}.dcm"
         path.write_bytes(orthanc.get(f"/instances/{instance}/file"))
-        if dcmread(path).SOPInstanceUID != dcmread(source).SOPInstanceUID:
+        if dcmread(path).SeriesInstanceUID != dcmread(sources[0]).SeriesInstanceUID:
             results[dcmread(path).SOPClassUID] = path
-    return orthanc, source, results
+    return orthanc, results
 
 
 @pytest.mark.parametrize("broker", [False, True], ids=["local", "celery"])
@@ -65,6 +72,35 @@ def test_three_valid_objects_arrive_in_the_sources_study(site, reader, broker):
         assert f"Model {bundle.name}, version {bundle.version}, SHA-256 {bundle.sha256}" in text
         assert "not a certified medical device" in text
         assert "tuberculosis" not in text.lower()
+
+
+def test_one_line_of_configuration_sends_sinusitis(site):
+    source = saved(film(waters_pixels(4)), site.folder / "waters.dcm")
+    _, results = send_study(site, [source], top='analyses.sinusitis.mode = "send"')
+
+    assert len(results) == 3
+    for path in results.values():
+        validators.assert_valid(path)
+    report = results[uid.Comprehensive3DSRStorage]
+    validators.assert_follows_template(report)
+    for words in (
+        "Summary: right.",
+        "Left maxillary sinus: no sinusitis detected",
+        "trained on simulated films",
+    ):
+        assert words in validators.words(dcmread(report))
+
+
+def test_a_ct_gets_its_regions_by_default_and_ohif_opens_them_on_their_slice(site):
+    sources = files("abdomen-contrast")
+    orthanc, results = send_study(site, sources, listen="quiet_seconds = 1")
+
+    assert "lung" not in validators.words(dcmread(results[uid.BasicTextSRStorage])).lower()
+    assert site.ledger("SELECT analysis FROM results") == [("ct_region",), ("lung_patterns",)]
+    with viewer(orthanc, dcmread(sources[0]).StudyInstanceUID) as page:
+        page.get_by_text("preread measurements: CT region").first.dblclick()
+        page.locator("[data-cy=viewport-pane] svg").get_by_text("Chest: images").wait_for()
+        page.screenshot(path=site.folder / "measurements.png")
 
 
 def test_ohif_shows_the_sentence_and_the_heatmap(site):

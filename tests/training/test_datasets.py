@@ -20,7 +20,7 @@ def rows_of(films, tmp_path):
 
     def rows_of(text):
         (tmp_path / "labels.csv").write_bytes(text.encode())
-        return read_rows([Data(tmp_path / "labels.csv")], EFFUSION)
+        return read_rows([Data(tmp_path / "labels.csv")], EFFUSION.label)
 
     return rows_of
 
@@ -73,7 +73,7 @@ def test_folders_name_labels_and_patients(films, tmp_path):
     }.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(films / source, tmp_path / name)
-    rows = read_rows([Data(tmp_path)], task_for("tuberculosis"))
+    rows = read_rows([Data(tmp_path)], task_for("tuberculosis").label)
     assert [(row.label.present, row.patient, row.day) for row in rows] == [
         (True, "anna", None),
         (False, "PID-7781", date(2024, 5, 6)),
@@ -91,7 +91,7 @@ def test_no_patient_is_on_both_sides_and_held_out_patients_are_on_neither():
     ]
     rows += [row(80, "p0", Split.TEST), row(81, None, Split.EXTERNAL)]
 
-    training, validation = split(rows, SplitBy.PATIENT, 0.25, seed=1)
+    training, validation = split(rows, SplitBy.PATIENT, 0.25, seed=1, task=task_for("tuberculosis"))
 
     patients = [{each.patient for each in part} for part in (training, validation)]
     assert not patients[0] & patients[1]
@@ -99,11 +99,11 @@ def test_no_patient_is_on_both_sides_and_held_out_patients_are_on_neither():
     assert set(rows) - {*training, *validation} == {rows[index] for index in (0, 21, 42, 80, 81)}
     assert (
         validation
-        == split(rows, SplitBy.PATIENT, 0.25, seed=1)[1]
-        != split(rows, SplitBy.PATIENT, 0.25, seed=2)[1]
+        == split(rows, SplitBy.PATIENT, 0.25, seed=1, task=task_for("tuberculosis"))[1]
+        != split(rows, SplitBy.PATIENT, 0.25, seed=2, task=task_for("tuberculosis"))[1]
     )
 
 
 def test_a_split_by_date_validates_on_the_latest_patients():
     rows = [row(index, f"p{index % 19}") for index in range(20)]
-    assert split(rows, SplitBy.DATE, 0.2, seed=0)[1] == [rows[0], *rows[16:]]
+    assert split(rows, SplitBy.DATE, 0.2, seed=0, task=task_for("tuberculosis"))[1] == [rows[0], *rows[16:]]

@@ -6,17 +6,26 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from harness.needs import ROOT, shared
-from preread_training import figures, report
+from preread_training import report
 from preread_training.cases import Case
 from preread_training.datasets import Data, Row
 from preread_training.evaluation import evaluate, find_bundle
 from preread_training.labels import Label
+from preread_training.measuring.films import figures as film_figures
 
 # What each shipped bundle was measured on: the main set, then the extra ones.
 MEASURED_ON = {
     "pleural_effusion": [("effusion", None)],
     "tuberculosis": [("tuberculosis", None), ("effusion", "absent")],
-    "view": [("views", None), ("effusion", "chest-frontal"), ("tuberculosis", "chest-frontal")],
+    "sinusitis": [("waters", None)],
+    "ct_region": [("ct-region", None)],
+    "lung_patterns": [("lung-patterns", None)],
+    "view": [
+        ("views", None),
+        ("waters", None),
+        ("effusion", "chest-frontal"),
+        ("tuberculosis", "chest-frontal"),
+    ],
 }
 
 
@@ -29,7 +38,9 @@ def test_figures_on_cases_that_can_be_counted_by_hand():
     scored = [(True, 0.9)] * 8 + [(True, 0.4)] * 2 + [(False, 0.1)] * 19 + [(False, 0.6)]
     cases = [case(index, *pair, needs_review=pair[1] == 0.4) for index, pair in enumerate(scored)]
 
-    measured = figures.of_findings([*cases, case(99, True, 0, declined="a hand")])
+    measured = film_figures(
+        [*cases, case(99, True, 0, declined="a hand")], find_bundle("tuberculosis").manifest
+    )
 
     expected = {
         "sensitivity": 0.8,
@@ -45,7 +56,9 @@ def test_figures_on_cases_that_can_be_counted_by_hand():
 
 
 def test_a_set_with_one_class_gets_no_auc_and_a_perfect_share_is_not_certain():
-    measured = figures.of_findings([case(index, True, 0.9) for index in range(11)])
+    measured = film_figures(
+        [case(index, True, 0.9) for index in range(11)], find_bundle("tuberculosis").manifest
+    )
     assert "auc" not in measured
     assert (measured["sensitivity"].value, measured["sensitivity"].low) == pytest.approx((1, 0.74), abs=0.01)
 
@@ -73,8 +86,13 @@ def test_the_bundles_figures_can_be_measured_again(name, progress):
 
     measured = evaluate(bundle, sets, progress).manifest.figures
 
-    assert measured.keys() == bundle.manifest.figures.keys()
-    for set_name, recorded in bundle.manifest.figures.items():
+    # Simulating the Waters' views again would take several minutes.
+    left_out = "simulated" if name in ("sinusitis", "view") else "nothing"
+    expected = {key: each for key, each in bundle.manifest.figures.items() if not key.startswith(left_out)}
+    assert measured.keys() == expected.keys()
+    for set_name, recorded in expected.items():
         # Another CPU rounds differently, which can move one film over a threshold.
         for key, figure in recorded.items():
-            assert measured[set_name][key].value == pytest.approx(figure.value, abs=0.015), (set_name, key)
+            assert measured[set_name][key].value == pytest.approx(
+                figure.value, abs=max(0.015, 1.01 / figure.n)
+            ), (set_name, key)

@@ -29,11 +29,11 @@ def test_mirroring_swaps_the_sides_and_moves_the_box_with_the_pixels():
         assert np.mean((pixels > 0.5) != (mask > 0.5)) < 0.02
 
 
-def test_right_angles_belong_to_the_tuberculosis_papers_recipe_alone():
+def test_right_angles_are_only_in_recipes_without_sides():
     turning = [
         path.stem for path in SHIPPED.glob("*.toml") if Recipe.find(path.stem).augmentation.right_angles
     ]
-    assert turning == ["tuberculosis-paper"]
+    assert sorted(turning) == ["lung-patterns", "tuberculosis-paper"]
 
 
 @pytest.mark.parametrize(("sampling", "counts"), [("none", [30, 5]), ("over", [30, 30]), ("under", [5, 5])])

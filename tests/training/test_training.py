@@ -13,12 +13,11 @@ from preread_inference.runtime import Runtime
 from preread_inference.saliency import heatmap
 from preread_training import checkpoints
 from preread_training.datasets import Data, read_rows
-from preread_training.examples import prepare
 from preread_training.fitting import Trainer
 from preread_training.recipe import MemberRecipe, Recipe, SearchSpace
 from preread_training.search import search
 from preread_training.tasks import task_for
-from preread_training.training import train
+from preread_training.training import prepare, train
 
 TINY = """
 name = "tiny"
@@ -58,8 +57,8 @@ def paper_recipes():
 @pytest.fixture
 def trainer(films, tmp_path, progress):
     task = task_for("pleural_effusion")
-    examples = prepare(read_rows([Data(films)], task), task, tiny(tmp_path).preprocessing, 0)
-    return lambda folder: Trainer(examples[:12], examples[12:18], tmp_path / folder, progress)
+    examples = prepare(read_rows([Data(films)], task.label), task, tiny(tmp_path))
+    return lambda folder: Trainer(task, examples[:12], examples[12:18], tmp_path / folder, progress)
 
 
 def tiny(folder, **fitting):
@@ -72,10 +71,10 @@ def tiny(folder, **fitting):
 def test_each_paper_recipe_trains_exports_and_gives_a_heatmap(recipe, films, tmp_path, progress):
     bundle = train(recipe, [Data(films)], tmp_path / "bundle", progress)
 
-    (row, *_) = read_rows([Data(films)], task_for(recipe.analysis))
+    (row, *_) = read_rows([Data(films)], task_for(recipe.analysis).label)
     scores = Ensemble(bundle, Runtime()).score(recipe.preprocessing.square(row.open()))
     assert all(np.ptp(maps[0, 1]) > 0 for maps in scores.member_maps)
-    heat = heatmap(scores, 0, bundle.manifest)
+    heat = heatmap(scores, 0, bundle.manifest, present=True)
     assert (heat.shape, heat.min(), heat.max()) == ((112, 112), 0, 1)
     assert bundle.manifest.training_sources[0].images == 18
 

@@ -14,8 +14,10 @@ app = typer.Typer(
     # They would print local variables, and with them patient data.
     pretty_exceptions_enable=False,
 )
-for command in (demo.demo, service.run, service.worker, analyze.analyze, training.train, training.evaluate):
+for command in (demo.demo, service.run, service.worker, analyze.analyze):
     app.command()(command)
+for model_command in (training.train, training.evaluate, training.simulate, training.compare_classifiers):
+    app.command(rich_help_panel="Models")(model_command)
 
 
 def _print_version(wanted: bool) -> None:

@@ -37,15 +37,25 @@ def _rows(line: dict[str, Any]) -> list[tuple[Text, str]]:
         subject = f" for {line['analysis']}" if line["analysis"] else ""
         style = "red" if line["status"] == "failed" else ""
         return [(Text(f"Not analysed{subject} ({line['status']}): {line['reason']}.", style), "")]
+    alerts = [(Text(alert, "bold magenta"), "") for alert in line.get("alerts", [])]
     return [
         (
             Text(
-                each["sentence"], "bold yellow" if each["present"] else "cyan" if each["needs_review"] else ""
+                each["sentence"],
+                "bold yellow" if _is_disease(each) else "cyan" if each["needs_review"] else "",
             ),
             percent_text(each["probability"]),
         )
         for each in line["findings"]
-    ]
+    ] + alerts
+
+
+def _is_disease(finding: dict[str, Any]) -> bool:
+    return (
+        finding["present"]
+        and finding["finding"] not in ("body_region", "contrast")
+        and finding["value"] != "normal"
+    )
 
 
 def _notes(lines: list[dict[str, Any]]) -> list[str]:

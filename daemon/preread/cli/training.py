@@ -1,4 +1,4 @@
-"""`preread train` and `preread evaluate`. Only these import torch, and only when they are called."""
+"""The commands that make and measure bundles. Only these import torch, and only when they are called."""
 
 import json
 from enum import StrEnum
@@ -13,7 +13,10 @@ from preread.cli.terminal import one_line_errors, progress_bar
 from preread_inference.errors import OperatorError
 
 DataOption = Annotated[
-    Path, typer.Option(exists=True, help="A CSV manifest, or a folder with one subfolder for each label.")
+    list[Path],
+    typer.Option(
+        exists=True, help="A CSV manifest, or a folder with one subfolder for each label. Repeatable."
+    ),
 ]
 ExtraOption = Annotated[
     list[str] | None,
@@ -56,7 +59,7 @@ def train(
     with progress_bar() as progress:
         bundle = training.train(
             plan,
-            [datasets.Data(data), *map(datasets.Data.extra, extra or [])],
+            [*map(datasets.Data, data), *map(datasets.Data.extra, extra or [])],
             out or Path("bundles", plan.name),
             progress,
             split_by=SplitBy(split_by),
@@ -86,7 +89,7 @@ def evaluate(
     logs.configure("warning")
     out.parent.mkdir(parents=True, exist_ok=True)
     with progress_bar() as progress:
-        sets = [datasets.Data(data), *map(datasets.Data.extra, extra or [])]
+        sets = [*map(datasets.Data, data), *map(datasets.Data.extra, extra or [])]
         measured = evaluation.evaluate(evaluation.find_bundle(bundle), sets, progress)
     if record:
         measured = measured.recorded()
@@ -98,8 +101,43 @@ def evaluate(
         typer.echo(f"\n{report.floor_sentence(measured.manifest)} The report is {out}")
 
 
+@one_line_errors()
+def simulate(
+    heads: Annotated[Path, typer.Argument(exists=True, help="A CSV manifest of head CTs, or its folder.")],
+    out: Annotated[Path, typer.Option(help="For the films and their two manifests.")],
+    poses: Annotated[
+        int, typer.Option(min=1, help="For each coarse head; a fine one gets 7 times that.")
+    ] = 16,
+    seed: Annotated[int, typer.Option(min=0)] = 0,
+) -> None:
+    """Make labelled Waters' views from head CTs, for training sinusitis and the view classifier."""
+    _require_extra()
+    from preread_training.simulation import waters
+
+    logs.configure()
+    with progress_bar() as progress:
+        films = waters.simulate(heads, out, poses, seed, progress)
+    typer.echo(f"Wrote {films} simulated Waters' views to {out}")
+
+
+@one_line_errors()
+def compare_classifiers(
+    data: DataOption,
+    simulated: Annotated[int, typer.Option(min=0, help="ROIs of each pattern from each normal one.")] = 3,
+    folds: Annotated[int, typer.Option(min=2)] = 10,
+    epochs: Annotated[int, typer.Option(min=1, help="Of the deep network.")] = 300,
+) -> None:
+    """Cross-validate six classifiers and five reductions on the texture features of lung ROIs."""
+    _require_extra()
+    from preread_training import comparison, datasets
+
+    logs.configure()
+    with progress_bar() as progress:
+        typer.echo(comparison.compare([*map(datasets.Data, data)], simulated, folds, epochs, progress))
+
+
 def _require_extra() -> None:
-    if not all(map(find_spec, ("torch", "timm", "onnx", "sklearn", "matplotlib"))):
+    if not all(map(find_spec, ("torch", "timm", "onnx", "sklearn", "nibabel", "matplotlib"))):
         raise OperatorError(
             "this command needs the extra 'train': in the checkout, run pip install '.[train]'"
         )

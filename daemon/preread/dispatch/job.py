@@ -12,9 +12,10 @@ from preread.config import Config
 from preread.dispatch.attempt import Attempt
 from preread.dispatch.messages import Job, Outcome, Reported
 from preread.examination import Examination, examine, failed, unexpected
-from preread.results.identity import Identity, verdict_digest
+from preread.results.identity import Identity
 from preread.results.objects import build_objects
 from preread.results.summary import summarise
+from preread.results.verdict import verdict_digest
 from preread.spool import Spool
 from preread_inference.bundle import hashes
 from preread_inference.errors import OperatorError, UnreadableImageError
@@ -65,11 +66,11 @@ def run_job(job: Job, worker: Worker) -> None:
 
 
 def _outcome(job: Job, attempt: Attempt, worker: Worker) -> Outcome:
-    path = worker.spool.path(job.paths[0])
+    paths = [worker.spool.path(path) for path in job.paths]
     if job.give_up:
-        examination = failed("reading the image failed repeatedly", _radiograph_header(path))
+        examination = failed("reading the image failed repeatedly", _filing_header(paths[0]))
     else:
-        examination = examine(path, worker.reader)
+        examination = examine(paths, worker.reader)
     # If its results cannot be built, send a notice; if not even that, record the failure alone.
     for source in (examination.source, None):
         try:
@@ -91,10 +92,10 @@ def _reported(examination: Examination, job: Job, attempt: Attempt) -> Outcome:
     )
 
 
-def _radiograph_header(path: Path) -> Dataset | None:
+def _filing_header(path: Path) -> Dataset | None:
     with suppress(UnreadableImageError, FileNotFoundError):
         source = open_dicom(path, pixels=False)
-        return source if Header.of(source).kind is Kind.RADIOGRAPH else None
+        return source if Header.of(source).kind is not Kind.OTHER else None
     return None
 
 

@@ -1,19 +1,17 @@
 """When a CT series is complete: on evidence where there is some, and else after a quiet period."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
-import numpy as np
 import structlog
 
 from preread.config import Listen
 from preread.ledger.arrivals import Arrivals, AssociationState, OpenSeries
+from preread_inference.imaging.spacing import has_gap
 
 log = structlog.get_logger(__name__)
 
 AFTER_RELEASE_SECONDS = 1.0
 TRUSTED_AFTER_SERIES = 3
-# A step that holds for this many slices is a slice thickness, not slices that are missing.
-_STEADY_STEPS = 3
 
 
 class Completion:
@@ -57,18 +55,3 @@ def looks_whole(series: OpenSeries) -> bool:
 def _sent_whole(series: OpenSeries) -> bool | None:
     """None for a single slice, such as a bolus monitor, which proves nothing about its sender."""
     return looks_whole(series) if len(series.positions_mm) > 1 else None
-
-
-def has_gap(positions_mm: Iterable[float]) -> bool:
-    """A gap is a brief run of steps much longer than those on either side of it."""
-    runs: list[list[float]] = []
-    for step in np.diff(np.unique(np.round(list(positions_mm), 2))):
-        if runs and abs(step - runs[-1][0]) <= 0.15 * runs[-1][0]:
-            runs[-1].append(step)
-        else:
-            runs.append([step])
-    for index, run in enumerate(runs):
-        neighbours = [other[0] for other in runs[max(0, index - 1) : index] + runs[index + 1 : index + 2]]
-        if neighbours and len(run) < _STEADY_STEPS and run[0] > 1.6 * max(neighbours):
-            return True
-    return False

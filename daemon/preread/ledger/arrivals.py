@@ -128,13 +128,14 @@ class Arrivals:
     def complete(self, series: OpenSeries, whole: bool | None, now: float) -> bool:
         """Give the series its job, unless a slice has come since `series` was read."""
         with self._database.transaction() as db:
-            slices = [row["id"] for row in _slices(db, series.id)]
+            rows = _slices(db, series.id)
+            slices = [row["id"] for row in rows]
             if max(slices) != series.last_instance_id:
                 return False
             (series_uid,) = db.execute(
                 "UPDATE series SET state = 'complete' WHERE id = ? RETURNING series_uid", [series.id]
             ).fetchone()
-            add_job(db, series.id, Kind.CT, series_uid, series_uid, slices, now)
+            add_job(db, series.id, Kind.CT, series_uid, min(row["exposure_uid"] for row in rows), slices, now)
             db.executemany(
                 "UPDATE senders SET whole_series_seen = IIF(?, whole_series_seen + 1, 0) WHERE ae_title = ?",
                 {(whole, visit.sender) for visit in series.visits if whole is not None},
@@ -165,7 +166,7 @@ def _demote_senders(db: sqlite3.Connection, series: int, now: float) -> None:
 def _slices(db: sqlite3.Connection, series: int) -> list[sqlite3.Row]:
     """The latest copy of each."""
     return db.execute(
-        """SELECT MAX(id) AS id, position_mm FROM instances
+        """SELECT MAX(id) AS id, position_mm, exposure_uid FROM instances
            WHERE series_id = ? AND kind = 'ct' GROUP BY sop_instance_uid""",
         [series],
     ).fetchall()

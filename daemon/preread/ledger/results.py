@@ -11,6 +11,7 @@ from preread.dispatch.messages import History, Outcome, Reported
 from preread.ledger import outbox
 from preread.ledger.database import Database
 from preread.results.summary import summarise
+from preread.results.verdict import same_amounts, same_anatomy
 from preread_inference.findings import Reading, Status
 
 _RESULTS = """SELECT result.*, job.source_uid, series.owner_digest FROM results result
@@ -52,7 +53,10 @@ class Results:
             job = _job(db, job_id)
             own, foreign = _earlier(db, job)
             # The same image under other identifiers is a correction. With other pixels it is a clash of UIDs.
-            corrected = [row["id"] for row in foreign if row["pixel_digest"] == outcome.pixel_digest != ""]
+            owners = {
+                row["owner_digest"] for row in foreign if row["pixel_digest"] == outcome.pixel_digest != ""
+            }
+            corrected = [row["id"] for row in foreign if row["owner_digest"] in owners]
             to_remove = _retire(db, corrected, "withdrawn")
             current = [row for row in own if row["state"] == "current"]
             bundles = json.dumps(outcome.bundles, sort_keys=True)
@@ -91,14 +95,17 @@ class Results:
     ) -> bool:
         """Returns whether the result is issued."""
         for row in current:
-            if (row["analysis"], row["verdict_digest"]) == (reported.analysis, reported.verdict_digest):
+            if (row["analysis"], row["verdict_digest"]) == (
+                reported.analysis,
+                reported.verdict_digest,
+            ) and same_amounts(json.loads(row["summary"]), reported.summary):
                 db.execute(
                     "UPDATE results SET pixel_digest = ? WHERE id = ?", [outcome.pixel_digest, row["id"]]
                 )
                 return False
         # A damaged resend takes nothing away from the good copy that was read.
         damaged = reported.status is Status.FAILED and any(row["status"] != Status.FAILED for row in current)
-        redundant = damaged or _copy_was_reported(db, job, reported)
+        redundant = damaged or _copy_was_reported(db, job, outcome, reported)
         issued = bool(reported.objects) and not redundant
         if not redundant:
             # A result without an analysis speaks for the whole source.
@@ -143,11 +150,15 @@ def _retire(db: sqlite3.Connection, results: list[int], state: str) -> tuple[str
     return tuple(uid for result in results for uid in outbox.cancel(db, result))
 
 
-def _copy_was_reported(db: sqlite3.Connection, job: sqlite3.Row, reported: Reported) -> bool:
-    """Whether another copy of the same exposure has been analysed."""
+def _copy_was_reported(
+    db: sqlite3.Connection, job: sqlite3.Row, outcome: Outcome, reported: Reported
+) -> bool:
+    """Whether another copy of the exposure, or another reconstruction of the scan, has been analysed."""
     copies = db.execute(
         f"""{_RESULTS} WHERE job.exposure_uid = ? AND job.source_uid != ? AND owner_digest = ?
-            AND result.state = 'current' AND result.status = 'analysed' AND ? IN (result.analysis, '')""",
-        [job["exposure_uid"], job["source_uid"], job["owner_digest"], reported.analysis],
+            AND result.state = 'current' AND result.status = 'analysed'""",
+        [job["exposure_uid"], job["source_uid"], job["owner_digest"]],
+    ).fetchall()
+    return any(reported.analysis in (row["analysis"], "") for row in copies) and same_anatomy(
+        [each.summary for each in outcome.results], [json.loads(row["summary"]) for row in copies]
     )
-    return copies.fetchone() is not None

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from pydicom import Dataset
 
 from preread.results.kinds import ObjectKind
-from preread_inference.findings import Reading
 from preread_inference.imaging.header import text
 
 _IDENTIFIERS = (
@@ -50,12 +49,6 @@ def owner_digest(source: Dataset) -> str:
     """Of the patient and study identifiers."""
     # Trailing separators of a name mean nothing, and some archives add or drop them.
     return _digest(*(text(source, keyword).rstrip("^= ") for keyword in _IDENTIFIERS))
-
-
-def verdict_digest(reading: Reading) -> str:
-    """Of what a radiologist would act on. A probability that moves a little is the same verdict."""
-    findings = [(each.finding, each.side, each.value, each.needs_review) for each in reading.findings]
-    return _digest(reading.status, findings)
 
 
 def _digest(*parts: object) -> str:

@@ -23,12 +23,10 @@ _SERIES_NAMES = {ObjectKind.HEATMAP: "heatmap", ObjectKind.SR: "measurements", O
 
 def build_objects(result: Result, source: Dataset, now: datetime) -> dict[ObjectKind, bytes]:
     """The encoded files. What was not analysed has no measurements, and so no TID 1500 report."""
-    image, owner = stand_in(source), patient_and_study(source)
+    owner = patient_and_study(source)
     files = {}
     for kind in ObjectKind if result.analysed else (ObjectKind.HEATMAP, ObjectKind.TEXT_SR):
-        dataset = (
-            _capture(result, image, source) if kind is ObjectKind.HEATMAP else _report(result, image, kind)
-        )
+        dataset = _capture(result, source) if kind is ObjectKind.HEATMAP else _report(result, source, kind)
         dataset.update(owner)
         # The kind comes early, because viewers cut descriptions short.
         name = f"{_SERIES_NAMES[kind]}: {result.title}" if result.analysed else result.title
@@ -54,25 +52,27 @@ def _common(identity: Identity, kind: ObjectKind) -> dict[str, Any]:
     }
 
 
-def _capture(result: Result, image: Dataset, source: Dataset) -> Dataset:
+def _capture(result: Result, source: Dataset) -> Dataset:
     capture = hd.sc.SCImage(
         pixel_array=draw(result),
         photometric_interpretation=hd.PhotometricInterpretationValues.RGB,
         bits_allocated=8,
         coordinate_system=hd.CoordinateSystemNames.PATIENT,
         patient_orientation=("L", "F"),
-        study_instance_uid=image.StudyInstanceUID,
+        study_instance_uid=source.StudyInstanceUID,
         **_common(result.identity, ObjectKind.HEATMAP),
     )
     capture.ImageType = ["DERIVED", "SECONDARY"]
     # We burn in no patient data, but whatever the source had burned in is still there.
     capture.BurnedInAnnotation = "YES"
-    capture.SourceImageSequence = [_reference(image.SOPClassUID, image.SOPInstanceUID)]
+    capture.SourceImageSequence = [
+        _reference(each.SOPClassUID, each.SOPInstanceUID) for each in _evidence(result, source)
+    ]
     capture.DerivationDescription = result.provenance
     sentences = [finding.sentence for finding in result.reading.findings] or [result.not_analysed_text]
-    capture.ImageComments = " ".join([*sentences, DISCLAIMER])
+    capture.ImageComments = " ".join([*sentences, *result.headlines, DISCLAIMER])
     if result.analysed:
-        capture.BodyPartExamined = "CHEST"
+        capture.BodyPartExamined = result.analysis.body_part(result.reading)
         capture.pop("Laterality", None)
     else:
         capture.Laterality = ""
@@ -81,12 +81,22 @@ def _capture(result: Result, image: Dataset, source: Dataset) -> Dataset:
     return capture
 
 
-def _report(result: Result, image: Dataset, kind: ObjectKind) -> Dataset:
+def _evidence(result: Result, source: Dataset) -> list[Dataset]:
+    """The images that the findings lie on."""
+    slices = {each.on.sop_instance_uid: each.on for each in result.reading.findings if each.on}
+    return [stand_in(source, on) for on in slices.values()] or [stand_in(source)]
+
+
+def _report(result: Result, source: Dataset, kind: ObjectKind) -> Dataset:
+    image = stand_in(source)
     content = (
         reports.measurement_report(result, image) if kind is ObjectKind.SR else reports.text_report(result)
     )
     report = hd.sr.Comprehensive3DSR(
-        evidence=[image], content=content, is_complete=True, **_common(result.identity, kind)
+        evidence=_evidence(result, source),
+        content=content,
+        is_complete=True,
+        **_common(result.identity, kind),
     )
     # highdicom has no class for the Basic Text SR, whose modules are the same.
     report.SOPClassUID = report.file_meta.MediaStorageSOPClassUID = SOP_CLASSES[kind]

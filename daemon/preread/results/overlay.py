@@ -1,16 +1,15 @@
-"""The anatomy with its heat."""
+"""Heat over anatomy, and a radiograph with its heat."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from PIL import Image
 
+from preread.results.lettering import Colour
 from preread_inference.findings import Doubt, Finding
-from preread_inference.imaging.geometry import Pixels, resample
+from preread_inference.imaging.geometry import Box, Pixels, resample
 from preread_inference.imaging.radiograph import Radiograph
 from preread_inference.preprocessing import stretch
-
-Colour = tuple[int, int, int]
 
 _LONG_SIDE_PX = (1024, 2048)
 SHOWN_FROM = 0.3
@@ -49,10 +48,13 @@ def anatomy(film: Radiograph, findings: tuple[Finding, ...]) -> Image.Image:
     scale = float(np.clip(max(height, width), *_LONG_SIDE_PX)) / max(height, width)
     grey = resample(film.pixels, max(1, round(width * scale)), max(1, round(height * scale)))
     picture = Image.fromarray((stretch(grey, 0.05) * 255 + 0.5).astype(np.uint8)).convert("RGB")
-    field = film.field
-    size = (max(1, round(field.width * scale)), max(1, round(field.height * scale)))
     for finding in findings:
         if (palette := palette_of(finding)) and finding.heat is not None:
-            tint = palette.tint(finding.heat).resize(size, Image.Resampling.BILINEAR)
-            picture.paste(tint, (round(field.left * scale), round(field.top * scale)), tint)
+            lay_heat(picture, palette, finding.heat.values, finding.heat.frame.scaled(scale, scale))
     return picture
+
+
+def lay_heat(picture: Image.Image, palette: Palette, heat: Pixels, frame: Box) -> None:
+    size = (max(1, round(frame.width)), max(1, round(frame.height)))
+    tint = palette.tint(heat).resize(size, Image.Resampling.BILINEAR)
+    picture.paste(tint, (round(frame.left), round(frame.top)), tint)

@@ -5,17 +5,19 @@ from dataclasses import dataclass
 from preread import __version__
 from preread.results.identity import Identity
 from preread_inference import analyses
+from preread_inference.analyses.base import Analysis
 from preread_inference.findings import Reading, Status
 from preread_inference.imaging.radiograph import Radiograph
+from preread_inference.imaging.series import Series
 
 DISCLAIMER = "Unverified software output. preread is not a certified medical device."
-REVISION_NOTE = "REVISED: this replaces an earlier preread result for the same image."
+REVISION_NOTE = "REVISED: this replaces an earlier preread result for the same images."
 
 
 @dataclass(frozen=True)
 class Result:
     reading: Reading
-    film: Radiograph | None
+    subject: Radiograph | Series | None
     identity: Identity
     replaces: Identity | None = None
 
@@ -24,19 +26,27 @@ class Result:
         return self.reading.status is Status.ANALYSED
 
     @property
+    def analysis(self) -> Analysis:
+        """Only of a result that was analysed."""
+        return analyses.installed()[self.reading.analysis or ""]
+
+    @property
     def title(self) -> str:
-        return analyses.installed()[self.reading.analysis or ""].title if self.analysed else "Not analysed"
+        return self.analysis.title if self.analysed else "Not analysed"
 
     @property
     def probability_caption(self) -> str:
-        return f"Probability of {analyses.installed()[self.reading.analysis or ''].probability_of}"
+        return f"Probability of {self.analysis.probability_of}"
 
     @property
     def notes(self) -> tuple[str, ...]:
-        scope = (
-            f"Only {self.title.lower()} was looked for. A negative does not mean that the image is normal."
-        )
-        return (scope, *self.reading.notes) if self.analysed else ()
+        return (self.analysis.scope, *self.reading.notes) if self.analysed else ()
+
+    @property
+    def headlines(self) -> tuple[str, ...]:
+        """What stands beside the findings, as prominently."""
+        summary = [f"Summary: {self.reading.summary}."] if self.reading.summary else []
+        return (*summary, *self.reading.alerts)
 
     @property
     def not_analysed_text(self) -> str:

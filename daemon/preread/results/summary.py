@@ -14,6 +14,11 @@ def summarise(reading: Reading) -> dict[str, Any]:
     }
     if reading.reason:
         summary["reason"] = reading.reason
+    if reading.summary:
+        summary["summary"] = reading.summary
+    summary |= reading.details
+    if reading.alerts:
+        summary["alerts"] = list(reading.alerts)
     if reading.notes:
         summary["notes"] = list(reading.notes)
     if reading.bundle:
@@ -22,15 +27,21 @@ def summarise(reading: Reading) -> dict[str, Any]:
 
 
 def _finding(finding: Finding) -> dict[str, Any]:
-    graded = {} if finding.severity is None else {"severity": round(finding.severity, 2)}
+    amounts: dict[str, Any] = {each.key: round(each.share, 4) for each in finding.measures}
+    if finding.severity is not None:
+        amounts["severity"] = round(finding.severity, 2)
+    if extent := finding.extent:
+        amounts["slice_range"] = [extent.first, extent.last]
+        amounts["image_numbers"] = extent.image_numbers and list(extent.image_numbers)
+        amounts["z_mm"] = [round(z_mm, 1) for z_mm in extent.z_mm]
     return {
         "finding": finding.finding,
         "side": finding.side,
         "value": finding.value,
         "present": finding.present,
-        "probability": round(finding.probability, 4),
+        "probability": finding.probability and round(finding.probability, 4),
         "needs_review": finding.needs_review,
         "review_reasons": list(finding.doubts),
-        **graded,
+        **amounts,
         "sentence": finding.sentence,
     }

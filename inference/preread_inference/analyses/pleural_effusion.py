@@ -1,12 +1,12 @@
 """Pleural effusion on a frontal chest radiograph, graded for each side."""
 
-from preread_inference.analyses.base import Analysis, Concept
+from preread_inference.analyses.film import FilmAnalysis
 from preread_inference.bundle import SHIPPED
-from preread_inference.findings import Side
+from preread_inference.findings import Concept, Side
 from preread_inference.views import View
 
 
-class PleuralEffusion(Analysis):
+class PleuralEffusion(FilmAnalysis):
     name = "pleural_effusion"
     title = "Pleural effusion"
     probability_of = "pleural effusion"

@@ -1,12 +1,12 @@
 """An appearance suggestive of pulmonary tuberculosis on a frontal chest radiograph."""
 
-from preread_inference.analyses.base import Analysis, Concept
+from preread_inference.analyses.film import FilmAnalysis
 from preread_inference.bundle import SHIPPED
-from preread_inference.findings import Side
+from preread_inference.findings import Concept, Side
 from preread_inference.views import View
 
 
-class Tuberculosis(Analysis):
+class Tuberculosis(FilmAnalysis):
     name = "tuberculosis"
     title = "Tuberculosis"
     # The chance that the patient has the disease is far lower wherever it is rare.

@@ -1,15 +1,20 @@
 """What an object is, judged from its header alone."""
 
+import errno
 import re
+import zlib
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
 from enum import StrEnum
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 from pydicom import Dataset, dcmread, uid
+from pydicom.charset import convert_encodings, python_encoding
+from pydicom.filereader import read_dataset, read_preamble
 from pydicom.multival import MultiValue
 
 from preread_inference.errors import UnreadableImageError
@@ -28,6 +33,10 @@ READ_CLASSES: dict[str, Kind] = {
     uid.CTImageStorage: Kind.CT,
     uid.EnhancedCTImageStorage: Kind.CT,
 }
+MAX_INFLATED_BYTES = 256_000_000
+# A larger value, such as a document or raw data, stays on disk unless it is asked for.
+_DEFERRED_BYTES = 1_000_000
+_CHARACTER_SETS = {re.sub(r"[\W_]", "", term): term for term in python_encoding}
 _YEARS_PER_UNIT = {"": 1.0, "Y": 1.0, "M": 1 / 12, "W": 7 / 365.25, "D": 1 / 365.25}
 
 
@@ -40,7 +49,7 @@ class Header:
     reason: str | None
     """Why an object of kind OTHER is not read."""
     exposure_uid: str
-    """Shared by the copies of one exposure."""
+    """Shared by the copies of one exposure, and by the reconstructions of one CT acquisition."""
     position_mm: float | None
     """A slice's place along its own normal."""
 
@@ -50,29 +59,66 @@ class Header:
         sop_class, sop_instance = text(dataset, "SOPClassUID"), text(dataset, "SOPInstanceUID")
         sources = dataset.get("SourceImageSequence") or []
         original = text(sources[0], "ReferencedSOPInstanceUID") if len(sources) == 1 else ""
+        is_ct = READ_CLASSES.get(sop_class) is Kind.CT
         return cls(
             sop_class_uid=sop_class,
             sop_instance_uid=sop_instance,
             series_uid=text(dataset, "SeriesInstanceUID"),
             kind=Kind.OTHER if reason else READ_CLASSES[sop_class],
             reason=reason,
-            exposure_uid=text(dataset, "IrradiationEventUID") or original or sop_instance,
+            exposure_uid=text(dataset, "IrradiationEventUID")
+            or (_acquisition(dataset) if is_ct else original)
+            or sop_instance,
             position_mm=_position_mm(dataset),
         )
 
 
 def open_dicom(path: Path, *, pixels: bool = True) -> Dataset:
-    """Read a file, with or without preamble and file meta information."""
     with path.open("rb") as file:
-        try:
-            dataset = dcmread(file, force=True, stop_before_pixels=not pixels)
-        except Exception as error:  # pydicom raises many kinds on damaged input
-            raise UnreadableImageError("the file is damaged or is not DICOM") from error
+        return read_dicom(file, pixels=pixels)
+
+
+def read_dicom(file: BinaryIO, *, pixels: bool) -> Dataset:
+    """With or without preamble and file meta information."""
+    try:
+        _refuse_to_inflate_too_much(file)
+        dataset = dcmread(
+            file, force=True, stop_before_pixels=not pixels, defer_size=None if pixels else _DEFERRED_BYTES
+        )
+    except UnreadableImageError:
+        raise
+    except Exception as error:  # pydicom raises many kinds on damaged input
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+            raise  # the disk's fault, not the file's
+        raise UnreadableImageError("the file is damaged or is not DICOM") from error
     if "TransferSyntaxUID" not in dataset.file_meta:
         implicit, little_endian = dataset.original_encoding
         explicit = uid.ExplicitVRLittleEndian if little_endian else uid.ExplicitVRBigEndian
         dataset.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian if implicit else explicit
+    _respell_character_set(dataset)
     return dataset
+
+
+def _respell_character_set(dataset: Dataset) -> None:
+    """pydicom mends only some misspellings, and reads a name under any other as Latin-1."""
+    stated = text(dataset, "SpecificCharacterSet").split("\\")
+    if meant := [
+        _CHARACTER_SETS.get(re.sub(r"[\W_]", "", term.upper()), term) for term in stated if stated != [""]
+    ]:
+        implicit, little_endian = dataset.original_encoding
+        dataset.set_original_encoding(implicit, little_endian, convert_encodings(meant))
+
+
+def _refuse_to_inflate_too_much(file: BinaryIO) -> None:
+    """pydicom inflates all of a deflated file at once, even to read its header."""
+    read_preamble(file, force=True)
+    meta = read_dataset(file, False, True, stop_when=lambda tag, *_: tag.group != 2)
+    if meta.get("TransferSyntaxUID") == uid.DeflatedExplicitVRLittleEndian:
+        inflater, size = zlib.decompressobj(-zlib.MAX_WBITS), 0
+        while not inflater.eof and (chunk := file.read(4096)):
+            if (size := size + len(inflater.decompress(chunk))) > MAX_INFLATED_BYTES:
+                raise UnreadableImageError(f"the file inflates to more than {MAX_INFLATED_BYTES // 10**6} MB")
+    file.seek(0)
 
 
 def text(dataset: Dataset, keyword: str) -> str:
@@ -131,6 +177,15 @@ def _reason_not_read(dataset: Dataset) -> str | None:
     if READ_CLASSES[sop_class] is Kind.RADIOGRAPH and (dataset.get("NumberOfFrames") or 1) > 1:
         return "a radiograph with several frames"
     return None
+
+
+def _acquisition(dataset: Dataset) -> str:
+    """To the minute, since each slice may carry its own time. Empty if the header cannot tell."""
+    moment = text(dataset, "AcquisitionDateTime") or text(dataset, "AcquisitionDate") + text(
+        dataset, "AcquisitionTime"
+    )
+    frame, number = text(dataset, "FrameOfReferenceUID"), text(dataset, "AcquisitionNumber")
+    return f"{frame}/{moment[:12]}/{number}" if frame and (number or len(moment) >= 12) else ""
 
 
 def _position_mm(dataset: Dataset) -> float | None:

@@ -1,6 +1,5 @@
 """A radiograph as a viewer shows it: bone bright, head up, the patient's left on the right."""
 
-import hashlib
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,7 +12,7 @@ from pydicom import Dataset
 from pydicom.pixels.processing import apply_modality_lut, apply_voi_lut
 
 from preread_inference.errors import UnreadableImageError
-from preread_inference.imaging.codecs import stored_pixels
+from preread_inference.imaging.codecs import digest, stored_pixels
 from preread_inference.imaging.collimation import exposed_field
 from preread_inference.imaging.geometry import Box, Orientation, Pixels
 from preread_inference.imaging.header import age_years, filled, text
@@ -35,7 +34,6 @@ class Radiograph:
     orientation: Orientation
     age_years: float | None
     pixel_digest: str
-    """Of the stored values: the same in every lossless transfer syntax."""
 
     @cached_property
     def field(self) -> Box:
@@ -54,7 +52,7 @@ class Radiograph:
         except Exception as error:  # pydicom raises many kinds on a malformed table
             raise UnreadableImageError("the image's rescale, window or lookup table is invalid") from error
         orientation = Orientation.parse(text(dataset, "PatientOrientation"))
-        return cls(orientation.upright(shown), orientation, age_years(dataset), _digest(stored))
+        return cls(orientation.upright(shown), orientation, age_years(dataset), digest(stored))
 
     @classmethod
     def from_picture(cls, path: Path) -> "Radiograph":
@@ -64,7 +62,7 @@ class Radiograph:
                 stored = np.asarray(ImageOps.exif_transpose(picture).convert("F"))
         except (OSError, Image.DecompressionBombError) as error:
             raise UnreadableImageError("the picture is damaged or is not a PNG or JPEG") from error
-        return cls(_unit_range(stored), Orientation(), None, _digest(stored))
+        return cls(_unit_range(stored), Orientation(), None, digest(stored))
 
 
 def _displayed(stored: NDArray[Any], dataset: Dataset) -> Pixels:
@@ -99,7 +97,3 @@ def _unit_range(values: NDArray[Any]) -> Pixels:
     pixels -= pixels.min()
     pixels /= pixels.max() or 1
     return pixels
-
-
-def _digest(stored: NDArray[Any]) -> str:
-    return hashlib.sha256(np.ascontiguousarray(stored, stored.dtype.newbyteorder("<")).data).hexdigest()

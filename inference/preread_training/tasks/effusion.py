@@ -4,9 +4,8 @@ from collections.abc import Mapping
 from typing import TypeVar
 
 from preread_inference.analyses.pleural_effusion import PleuralEffusion
-from preread_inference.imaging.geometry import Box
 from preread_training.labels import Label
-from preread_training.tasks.base import YES_NO, Task
+from preread_training.tasks.base import YES_NO, Task, box_in
 
 T = TypeVar("T")
 
@@ -45,7 +44,7 @@ class EffusionTask(Task):
         if not cells.get("box_xywh"):
             return Label(tuple(low), tuple(high), worst)
         box_side = _choice({"right": 0, "left": 1}, cells.get("box_side", ""), "box_side")
-        return Label(tuple(low), tuple(high), worst, _box(cells["box_xywh"]), box_side)
+        return Label(tuple(low), tuple(high), worst, box_in(cells, "box_xywh"), box_side)
 
     def _columns_of(self, label: str) -> dict[str, str]:
         """A label in one word, as in a folder's name: `small`, `right-small` or `right-small_left-large`."""
@@ -59,14 +58,6 @@ class EffusionTask(Task):
             _choice(grades, side, "side")
             grades[side] = self.labels[self.index(grade)]
         return {f"grade_{side}": grade for side, grade in grades.items()}
-
-
-def _box(cell: str) -> Box:
-    try:
-        x, y, width, height = map(float, cell.split())
-    except ValueError:
-        raise ValueError(f"box_xywh '{cell}' is not four numbers with spaces between them") from None
-    return Box(x, y, x + width, y + height)
 
 
 def _choice(choices: Mapping[str, T], value: str, column: str) -> T:

@@ -1,6 +1,6 @@
 """View labels, and the wrong pictures that can be made from a right one."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -10,16 +10,21 @@ from preread_inference.preprocessing import stretch
 from preread_inference.views import View
 from preread_training.labels import Label
 from preread_training.recipe import DecisionRecipe
+from preread_training.simulation.film import collimate
 from preread_training.tasks.base import Task
 
 
 class ViewTask(Task):
     labels = tuple(map(str, View))
     column = "category"
-    synonyms = dict.fromkeys(("other-body-part", "not-a-radiograph"), View.OTHER)
+    graded = False
+    synonyms = dict.fromkeys(("other-body-part", "not-a-radiograph", "skull-frontal"), View.OTHER)
+
+    def label(self, cells: Mapping[str, str]) -> Label | None:
+        return super().label({self.column: cells.get("view", ""), **cells})
 
     def decision(self, classes: Floats, labels: Sequence[Label], recipe: DecisionRecipe) -> Decision:
-        # Views are not grades of one finding: all that is decided is how sure "frontal chest" must be.
+        # Views are not grades of one finding: all that is decided is how sure a view must be to be read.
         return Decision(threshold=recipe.threshold or 0.5)
 
     def derived(
@@ -41,7 +46,13 @@ class ViewTask(Task):
                     yield labelled(_texture(len(square), rng), View.OTHER)
             case View.CHEST_LATERAL:
                 yield mirrored, label
+            case View.WATERS:
+                if rng.random() < 0.3:
+                    turns = int(rng.integers(4))
+                    yield labelled(np.rot90(either, turns) if turns else 1 - either, View.OTHER)
             case View.OTHER:
+                # Else a round cone, or a white border, would pass for a Waters' view.
+                yield collimate(np.ascontiguousarray(either), rng), label
                 yield mirrored, label
                 yield labelled(np.rot90(either, int(rng.integers(1, 4))), View.OTHER)
                 yield labelled(1 - either, View.OTHER)

@@ -16,7 +16,7 @@ from preread.results.objects import build_objects
 @pytest.fixture
 def build(reader, tmp_path):
     def build(source, reading=0):
-        examination = examine(saved(source, tmp_path / "source.dcm"), reader)
+        examination = examine([saved(source, tmp_path / "source.dcm")], reader)
         result = examination.result(examination.readings[reading])
         files = build_objects(result, examination.source, datetime(2025, 1, 2, 3, 4, 5))
         for kind, content in files.items():

@@ -27,7 +27,7 @@ def warmth(picture):
 
 def test_a_negative_has_no_colour_and_nothing_covers_the_anatomy(result_of):
     result = result_of(chest_pixels())
-    picture, plain = draw(result), np.asarray(anatomy(result.film, ()))
+    picture, plain = draw(result), np.asarray(anatomy(result.subject, ()))
     height, width, _ = plain.shape
     left = (picture.shape[1] - width) // 2
 

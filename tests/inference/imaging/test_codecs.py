@@ -64,5 +64,5 @@ def test_retired_syntaxes_are_refused_by_name(name):
 
 
 def test_a_header_that_claims_a_huge_image_is_refused_before_decoding():
-    with pytest.raises(UnreadableImageError, match="more than 100,000,000 pixels"):
+    with pytest.raises(UnreadableImageError, match="more than 64,000,000 pixels"):
         stored_pixels(film(Rows=60000, Columns=60000))

@@ -1,0 +1,1 @@
+"""Disease and anatomy that the public data lacks, made from real images."""

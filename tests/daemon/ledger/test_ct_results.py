@@ -1,0 +1,53 @@
+import pytest
+
+from harness.scans import scan
+
+
+@pytest.fixture
+def work(bench, region_reader):
+    bench.restart(region_reader, send=("ct_region",))
+
+    def work(datasets):
+        bench.receive(*datasets)
+        bench.now += 11
+        bench.completion.close_due()
+        bench.work()
+        return bench.deliver()
+
+    return work
+
+
+def renamed(datasets, suffix):
+    for dataset in datasets:
+        dataset.SeriesInstanceUID = f"1.2.3.{suffix}"
+        dataset.SOPInstanceUID = f"1.2.3.{suffix}.{dataset.InstanceNumber}"
+    return datasets
+
+
+def test_the_rest_of_a_series_revises_its_report_and_one_late_slice_does_not(work):
+    whole = scan("neck-to-pelvis")
+    first, revised, late = work(whole[:30]), work(whole[30:40] + whole[41:]), work(whole[40:41])
+
+    assert [each.SeriesDescription.startswith("REVISED") for each in first + revised] == [False] * 3 + [
+        True
+    ] * 3
+    earlier = revised[1].PredecessorDocumentsSequence[0].ReferencedSeriesSequence[0].ReferencedSOPSequence[0]
+    assert earlier.ReferencedSOPInstanceUID == first[1].SOPInstanceUID
+    assert "Pelvis" in revised[0].ImageComments
+    assert late == []
+
+
+def test_one_reconstruction_of_an_acquisition_is_reported_unless_another_shows_more(work):
+    assert len(work(renamed(scan("neck-to-pelvis")[:36], 1))) == 3
+    assert work(renamed(scan("neck-to-pelvis", ConvolutionKernel="LUNG")[:36], 2)) == []
+    assert len(work(renamed(scan("neck-to-pelvis"), 3))) == 3
+    assert len(work(renamed(scan("neck-to-pelvis", AcquisitionNumber=2), 4))) == 3
+
+
+def test_a_corrected_series_withdraws_every_report_under_the_wrong_patient(work, bench):
+    whole = scan("neck-to-pelvis")
+    wrong = work(whole[:30]) + work(whole[30:])
+    corrected = work(scan("neck-to-pelvis", PatientID="OTHER"))
+
+    assert (len(wrong), [each.PatientID for each in corrected]) == (6, ["OTHER"] * 3)
+    assert bench.column("SELECT state FROM results") == ["withdrawn", "withdrawn", "current"]
