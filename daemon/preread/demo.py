@@ -16,9 +16,9 @@ from pynetdicom import build_context, evt
 from pynetdicom.events import Event
 
 from preread import gateway, inputs
-from preread.config import AnalysisSettings, Config, Destination, Listen, Mode, Queue
+from preread.config import AnalysisSettings, Config, Destination, Listen, Mode, Queue, Storage
 from preread.delivery.store import NotStoredError, connect
-from preread.network import application_entity, no_delay
+from preread.network import application_entity, tune_connection
 from preread.results.kinds import SOP_CLASSES
 from preread.results.summary import summarise
 from preread_inference import analyses
@@ -52,6 +52,7 @@ def rehearse(
             log_level="warning",
             listen=Listen(port=free_port(), quiet_seconds=1, whole_series_senders=(_SENDER,)),
             destinations=(pacs,),
+            storage=Storage(min_free_mb=50),
             queue=Queue(workers=1),
             analyses=dict.fromkeys(analyses.installed(), AnalysisSettings(mode=Mode.SEND)),
         )
@@ -123,7 +124,7 @@ def _pacs(out: Path, saved: list[Path]) -> Iterator[Destination]:
     entity = application_entity(_PACS)
     for sop_class in SOP_CLASSES.values():
         entity.add_supported_context(sop_class, uid.ExplicitVRLittleEndian)
-    handlers: list[evt.EventHandlerType] = [(evt.EVT_CONN_OPEN, no_delay), (evt.EVT_C_STORE, store)]
+    handlers: list[evt.EventHandlerType] = [(evt.EVT_CONN_OPEN, tune_connection), (evt.EVT_C_STORE, store)]
     server = entity.start_server((_HOST, 0), block=False, evt_handlers=handlers)
     assert server is not None
     try:

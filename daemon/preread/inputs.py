@@ -31,6 +31,8 @@ def files_in(paths: Iterable[Path]) -> list[Path]:
     """Each file once, whatever its name. A folder that cannot be listed is an error, not an empty folder."""
     files: dict[Path, Path] = {}
     for path in paths:
+        # A DICOMDIR stands for the medium that it lists.
+        path = path.parent if _is_directory_file(path) else path
         for file in _walk(path) if path.is_dir() else [path]:
             files.setdefault(file.resolve(), file)
     return list(files.values())
@@ -56,4 +58,8 @@ def _walk(folder: Path) -> Iterator[Path]:
     for parent, folders, names in os.walk(folder, onerror=fail):
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         files = (Path(parent, name) for name in sorted(names) if not name.startswith("."))
-        yield from (file for file in files if file.is_file())
+        yield from (file for file in files if file.is_file() and not _is_directory_file(file))
+
+
+def _is_directory_file(path: Path) -> bool:
+    return path.name.upper() == "DICOMDIR" and path.is_file()

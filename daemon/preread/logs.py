@@ -36,3 +36,5 @@ def configure(level: str = "info") -> None:
     for package in ("highdicom", "pydicom", "pynetdicom"):
         logging.getLogger(package).setLevel(logging.CRITICAL + 1)
         warnings.filterwarnings("ignore", module=package)
+    # Some of their warnings are raised in the name of the caller.
+    warnings.filterwarnings("ignore", category=UserWarning, module="preread")

@@ -1,13 +1,15 @@
 """A thread that sleeps until there is work."""
 
 import threading
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Sequence
 
 import structlog
 
 log = structlog.get_logger(__name__)
 
 _AFTER_ERROR_SECONDS = 2.0
+_STOP_SECONDS = 2.0
 
 
 class Loop:
@@ -17,18 +19,16 @@ class Loop:
         self._step = step
         self._woken = threading.Event()
         self.stopping = False
-        self._thread = threading.Thread(target=self._run, name=name, daemon=True)
+        self.thread = threading.Thread(target=self._run, name=name, daemon=True)
 
     def start(self) -> None:
-        self._thread.start()
+        self.thread.start()
 
     def wake(self) -> None:
         self._woken.set()
 
-    def stop(self, timeout_seconds: float = 10) -> None:
-        self.stopping = True
-        self.wake()
-        self._thread.join(timeout_seconds)
+    def stop(self) -> None:
+        stop_all([self])
 
     def _run(self) -> None:
         while True:
@@ -38,6 +38,17 @@ class Loop:
             try:
                 delay = self._step()
             except Exception:  # a full disk, say, must not end the thread
-                log.exception("step failed; trying again", loop=self._thread.name)
+                log.exception("step failed; trying again", loop=self.thread.name)
                 delay = _AFTER_ERROR_SECONDS
             self._woken.wait(delay)
+
+
+def stop_all(loops: Sequence[Loop]) -> None:
+    """A loop that is stuck, as on a silent peer, is left behind."""
+    deadline = time.monotonic() + _STOP_SECONDS
+    for loop in loops:
+        loop.stopping = True
+        loop.wake()
+    for loop in loops:
+        if loop.thread.is_alive():
+            loop.thread.join(max(0, deadline - time.monotonic()))

@@ -1,6 +1,7 @@
 """What our DICOM associations have in common, incoming and outgoing."""
 
 import socket
+from contextlib import suppress
 
 from pynetdicom import AE
 from pynetdicom.events import Event
@@ -8,17 +9,38 @@ from pynetdicom.events import Event
 from preread import __version__
 from preread.results.identity import derived_uid
 
+IMPLEMENTATION_CLASS_UID = derived_uid("preread")
+MAX_PDU_BYTES = 1 << 20
+# Some senders take no notice of the length that we state.
+TOLERATED_PDU_BYTES = 32 << 20
+
 
 def application_entity(ae_title: str) -> AE:
     entity = AE(ae_title)
-    entity.implementation_class_uid = derived_uid("preread")
+    entity.implementation_class_uid = IMPLEMENTATION_CLASS_UID
     entity.implementation_version_name = f"PREREAD_{__version__}"
-    entity.maximum_pdu_size = 0
+    entity.maximum_pdu_size = MAX_PDU_BYTES
     return entity
 
 
-def no_delay(event: Event) -> None:
-    """Without this, each short message waits some 40 ms for the peer's delayed acknowledgement."""
+def tune_connection(event: Event, timeout_seconds: float = 30) -> None:
+    """pynetdicom reads a PDU of any length, 4 kB at a time, and waits for ever in the middle of one."""
     connection = event.assoc.dul.socket
-    if connection and connection.socket:
-        connection.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    if not (connection and (raw := connection.socket)):
+        return
+
+    def receive(nr_bytes: int) -> bytearray:
+        if nr_bytes > TOLERATED_PDU_BYTES:
+            raise OSError("the PDU is too long")
+        content, filled = bytearray(nr_bytes), 0
+        with memoryview(content) as view:
+            while filled < nr_bytes and (count := raw.recv_into(view[filled:])):
+                filled += count
+        del content[filled:]
+        return content
+
+    connection.recv = receive  # type: ignore[method-assign]
+    with suppress(OSError):  # it was refused, and is closed
+        raw.settimeout(timeout_seconds)
+        # Without this, each short message waits some 40 ms for the peer's delayed acknowledgement.
+        raw.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

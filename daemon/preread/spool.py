@@ -2,10 +2,14 @@
 
 import os
 import secrets
-from collections.abc import Iterable
+import shutil
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
+RECEIVED, JOBS = "received", "jobs"
 _PRIVATE_FOLDER, _PRIVATE_FILE = 0o700, 0o600
 
 
@@ -21,9 +25,15 @@ class Spool:
     def mounted(self) -> bool:
         return self._partial.is_dir()
 
+    @property
+    def free_bytes(self) -> int:
+        return shutil.disk_usage(self.root).free
+
     def prepare(self) -> None:
         """Make the folders, and drop what a crash left half written."""
         self.make_folder(self._partial)
+        # It may have been made by hand, as a mount point is.
+        self.root.chmod(_PRIVATE_FOLDER)
         for fragment in self._partial.iterdir():
             fragment.unlink(missing_ok=True)
 
@@ -32,27 +42,47 @@ class Spool:
             raise ValueError("the path leaves the spool")
         return self.root / relative
 
-    def store(self, digest: str, chunks: Iterable[bytes | memoryview]) -> str:
-        """Keep a received object under its digest, so that no header value becomes a path."""
-        relative = f"received/{digest[:2]}/{digest}.dcm"
+    def draft(self) -> "Draft":
+        """Its name is random, so that no header value becomes a path."""
+        path = self._partial / secrets.token_hex(16)
+        return Draft(path, os.fdopen(os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, _PRIVATE_FILE), "r+b"))
+
+    def store(self, draft: "Draft") -> str:
+        """Keep a received object."""
+        relative = f"{RECEIVED}/{draft.path.name[:2]}/{draft.path.name}.dcm"
         self.make_folder(self.path(relative).parent)
-        self.write(relative, chunks)
+        draft.keep_as(self.path(relative))
         return relative
 
-    def write(self, relative: str, chunks: Iterable[bytes | memoryview]) -> None:
+    def write(self, relative: str, content: bytes) -> None:
         """All of the file appears, or none of it."""
-        partial, path = self._partial / secrets.token_hex(16), self.path(relative)
+        draft = self.draft()
         try:
-            with os.fdopen(
-                os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, _PRIVATE_FILE), "wb"
-            ) as file:
-                file.writelines(chunks)
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(path)
+            draft.file.write(content)
+            draft.keep_as(self.path(relative))
         finally:
-            partial.unlink(missing_ok=True)
-        _sync(path.parent)
+            draft.discard()
+
+    def remove(self, relative: str) -> None:
+        _remove(self.path(relative))
+
+    def entries(self, older_than: float) -> Iterator[str]:
+        """Received files and the folders of attempts."""
+        for top in (RECEIVED, JOBS):
+            for path in self.root.glob(f"{top}/*/*"):
+                with suppress(FileNotFoundError):
+                    if path.stat().st_mtime < older_than:
+                        yield str(path.relative_to(self.root))
+
+    def set_aside(self, relative: str) -> None:
+        self.make_folder(self._aside)
+        with suppress(FileNotFoundError):
+            os.utime(self.path(relative).rename(self._aside / Path(relative).name))
+
+    def clear_aside(self, older_than: float) -> None:
+        for path in self._aside.glob("*"):
+            if path.stat().st_mtime < older_than:
+                _remove(path)
 
     def make_folder(self, folder: Path) -> None:
         if not folder.is_dir():
@@ -63,6 +93,37 @@ class Spool:
     @property
     def _partial(self) -> Path:
         return self.root / "partial"
+
+    @property
+    def _aside(self) -> Path:
+        return self.root / "strays"
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A file that is being written, and that nothing else may read yet."""
+
+    path: Path
+    file: BinaryIO
+
+    def keep_as(self, path: Path) -> None:
+        self.file.flush()
+        os.fsync(self.file.fileno())
+        self.path.replace(path)
+        _sync(path.parent)
+
+    def discard(self) -> None:
+        """After `keep_as` this only closes it."""
+        self.path.unlink(missing_ok=True)
+        with suppress(OSError):  # closing writes the buffer out, which a full disk refuses
+            self.file.close()
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
 
 
 def _sync(folder: Path) -> None:

@@ -4,7 +4,18 @@ import pytest
 
 from harness.needs import ROOT
 from harness.site import preread
-from preread.config import AnalysisSettings, Config, Destination, Listen, Mode, Queue
+from preread.config import (
+    AnalysisSettings,
+    ClientTls,
+    Config,
+    Destination,
+    Listen,
+    Mode,
+    Queue,
+    Sender,
+    ServerTls,
+    Storage,
+)
 from preread_inference.errors import OperatorError
 
 REFERENCE = ROOT / "conf" / "preread.toml"
@@ -17,12 +28,23 @@ def load(tmp_path, text):
 
 
 def test_the_reference_names_every_key_and_shows_the_real_defaults(tmp_path):
-    text = re.sub(r"(?m)^#(?=\w)", "", REFERENCE.read_text())
-    for record in (Config, Listen, Destination, Queue, AnalysisSettings):
+    text = re.sub(r"(?m)^#(?=[\w[])", "", REFERENCE.read_text())
+    for record in (
+        Config,
+        Listen,
+        Destination,
+        Queue,
+        AnalysisSettings,
+        Storage,
+        Sender,
+        ServerTls,
+        ClientTls,
+    ):
         for key in record.model_fields:
-            assert re.search(rf"(?m)^({key} = |\[+{key}[\].])", text), key
+            assert re.search(rf"(?m)^({key} = |\[+(\w+\.)?{key}[\].])", text), key
 
-    examples = {"view_bundle": True, "analyses": True, "queue": {"broker_url"}}
+    examples = {"view_bundle": True, "analyses": True, "queue": {"broker_url", "broker_ca"}}
+    examples |= {"listen": {"senders", "tls"}, "destinations": {0: {"tls"}}}
     assert load(tmp_path, text).model_dump(exclude=examples) == Config.from_toml(REFERENCE).model_dump(
         exclude=examples
     )
@@ -45,6 +67,14 @@ def test_the_reference_names_every_key_and_shows_the_real_defaults(tmp_path):
         ('[analyses.effusion]\nmode = "send"', "analyses.effusion: unknown analysis"),
         ('[analyses.pleural_effusion]\nmode = "on"', "analyses.pleural_effusion.mode"),
         ('[queue]\nbroker_url = "amqp://user:secret@localhost"', "queue.broker_url"),
+        ('[listen]\nhost = "0.0.0.0"', "list them as [[listen.senders]], or set allow_all_senders"),
+        ('[listen]\nhost = "pacs-gw"\nallow_all_senders = "false"', "listen.allow_all_senders"),
+        ('[[listen.senders]]\nae_title = "CT"\nnetwork = "10.0.0.*"', "listen.senders[0].network: must be"),
+        ('[queue]\nbroker_url = "redis://redis.example.org"', "needs a password"),
+        ('[queue]\nbroker_url = "redis://:secret/x@redis.example.org"', "percent-encode"),
+        ('[queue]\nbroker_ca = "ca.crt"', "starts with rediss://"),
+        (PACS + 'tls.certificate = "a.crt"', "destinations[0].tls: give both"),
+        ('analyses.ct_region.mode = "off"\nanalyses.lung_patterns.mode = "send"', "needs ct_region"),
         ("[listen", "not valid TOML"),
     ],
 )
@@ -76,4 +106,9 @@ def test_an_analysis_sends_by_default_only_once_its_bundle_has_reached_its_floor
     for auc, mode in ((None, Mode.SHADOW), (0.849, Mode.SHADOW), (0.85, Mode.SEND)):
         figures = {"test": {"auc": {"value": auc, "low": 0, "high": 1, "n": 9}}} if auc else {}
         manifest.model_validate(manifest.model_dump() | {"figures": figures}).write(tmp_path)
-        assert config.modes(config.bundles()) == {"pleural_effusion": mode}
+        assert config.modes(config.bundles()) == {
+            "pleural_effusion": mode,
+            "sinusitis": Mode.SHADOW,
+            "ct_region": Mode.SEND,
+            "lung_patterns": Mode.SHADOW,
+        }

@@ -7,7 +7,7 @@ from preread.config import Destination, Listen, Queue
 from preread.dispatch.dispatcher import Dispatcher, Plan
 from preread.dispatch.job import Worker, run_job
 from preread.intake.completion import Completion
-from preread.intake.receiver import Received, Receiver
+from preread.intake.receiver import Incoming, Receiver
 from preread.ledger.arrivals import Arrivals, AssociationState
 from preread.ledger.database import Database
 from preread.ledger.jobs import Jobs
@@ -27,7 +27,7 @@ class Bench:
         self.spool.prepare()
         self.database = Database(folder / "ledger.sqlite3")
         self.arrivals, self.outbox = Arrivals(self.database), Outbox(self.database)
-        self.receiver = Receiver(self.spool, self.arrivals, self.clock)
+        self.receiver = Receiver(self.spool, self.arrivals, self.clock, 10**9, 0)
         self.restart(reader)
 
     def restart(self, reader, send=("pleural_effusion",), destinations=(PACS,), **listen):
@@ -52,10 +52,10 @@ class Bench:
     def receive(self, *datasets, ending=AssociationState.RELEASED, sender="MODALITY"):
         association = self.arrivals.open_association(sender, "127.0.0.1", self.now)
         for dataset in datasets:
-            received = Received(
-                dataset.SOPClassUID, dataset.SOPInstanceUID, b"", memoryview(encoded(dataset))
-            )
-            self.receiver.keep(received, association)
+            incoming = Incoming(self.receiver, dataset.SOPClassUID, dataset.SOPInstanceUID, b"")
+            incoming.write(encoded(dataset))
+            self.receiver.keep(incoming, association)
+            incoming.discard()
         if ending:
             self.arrivals.end_association(association, ending, self.now)
         return association
@@ -67,6 +67,14 @@ class Bench:
         while self.queue:
             run_job(self.queue.pop(0), self.worker)
             self.dispatcher.step()
+
+    def work_series(self, datasets):
+        """Receive CT slices, let the quiet period pass, and return what is delivered."""
+        self.receive(*datasets)
+        self.now += 11
+        self.completion.close_due()
+        self.work()
+        return self.deliver()
 
     def deliver(self, destination="pacs"):
         objects = []

@@ -7,6 +7,7 @@ from pynetdicom import AE, evt
 
 from preread.config import Destination
 from preread.demo import free_port
+from preread.network import tune_connection
 from preread.results.kinds import SOP_CLASSES
 
 DROP = object()
@@ -21,11 +22,13 @@ def wait_for(condition, seconds=90):
 
 
 @contextmanager
-def association(port, contexts, called="PREREAD"):
-    entity = AE("MODALITY")
+def association(port, contexts, called="PREREAD", calling="MODALITY"):
+    entity = AE(calling)
     for context in contexts:
         entity.add_requested_context(*context)
-    link = entity.associate("127.0.0.1", port, ae_title=called)
+    link = entity.associate(
+        "127.0.0.1", port, ae_title=called, evt_handlers=[(evt.EVT_CONN_OPEN, tune_connection)]
+    )
     try:
         yield link
     finally:
@@ -54,9 +57,13 @@ class Pacs:
     def start(self, classes=None, syntaxes=None):
         for sop_class in classes or SOP_CLASSES.values():
             self._entity.add_supported_context(sop_class, syntaxes)
-        handlers = [(evt.EVT_C_STORE, self._store)]
+        handlers = [(evt.EVT_CONN_OPEN, tune_connection), (evt.EVT_C_STORE, self._store)]
         self._entity.start_server(("127.0.0.1", self.port), block=False, evt_handlers=handlers)
         return self
+
+    def of(self, dataset):
+        """What it has stored in that dataset's study."""
+        return [each for each in self.stored if each.StudyInstanceUID == dataset.StudyInstanceUID]
 
     def stop(self):
         self._entity.shutdown()
@@ -68,5 +75,7 @@ class Pacs:
             event.assoc.abort()
             return 0
         if answer == 0 or answer >> 12 == 0xB:
-            self.stored.append(event.dataset)
+            dataset = event.dataset
+            dataset.file_meta = event.file_meta
+            self.stored.append(dataset)
         return answer

@@ -80,6 +80,17 @@ def enhanced(datasets):
     return with_pixels(result, np.stack([each.pixel_array for each in datasets]))
 
 
+def thin(folder, count):
+    """The neck-to-pelvis scan as that many slices."""
+    originals = list(map(dcmread, files("neck-to-pelvis")))
+    originals.sort(key=lambda each: each.ImagePositionPatient[2])
+    for index in range(count):
+        dataset = originals[index * len(originals) // count]
+        dataset.SOPInstanceUID, dataset.InstanceNumber = f"1.2.3.{index + 1}", index + 1
+        dataset.ImagePositionPatient[2] = round(740 * index / count, 3)
+        yield saved(dataset, folder / f"{index}.dcm")
+
+
 def written(datasets, folder):
     return [saved(each, folder / f"{index}.dcm") for index, each in enumerate(datasets)]
 

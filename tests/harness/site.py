@@ -7,6 +7,7 @@ import socket
 import sqlite3
 import subprocess
 import sys
+import textwrap
 import urllib.request
 from contextlib import closing, suppress
 from pathlib import Path
@@ -14,11 +15,24 @@ from pathlib import Path
 from harness.needs import need, tool
 from harness.peers import wait_for
 from preread.demo import free_port
+from preread.ledger.audit import trail
+from preread.ledger.database import LEDGER, Database
 
 
 def preread(*arguments, **options):
     command = [sys.executable, "-m", "preread", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
+
+
+def analyze_measured(*arguments):
+    """The JSON lines, and the peak memory in kB. A fork inherits its parent's, hence the starter."""
+    starter = """import resource, subprocess, sys
+subprocess.run([sys.executable, "-m", "preread", "analyze", "--json", *sys.argv[1:]])
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
+    *lines, peak_kb = map(
+        json.loads, subprocess.check_output([sys.executable, "-c", starter, *arguments]).splitlines()
+    )
+    return lines, peak_kb
 
 
 def listens(port):
@@ -28,11 +42,16 @@ def listens(port):
 
 
 class Process:
-    def __init__(self, command, log):
+    def __init__(self, command, log, env=None):
         self._log = log
         with log.open("w") as file:
             self.popen = subprocess.Popen(
-                [*map(str, command)], stdout=file, stderr=file, cwd=log.parent, start_new_session=True
+                [*map(str, command)],
+                stdout=file,
+                stderr=file,
+                cwd=log.parent,
+                env=env,
+                start_new_session=True,
             )
 
     @property
@@ -52,6 +71,11 @@ class Process:
             for child in (task / "children").read_text().split()
         ]
 
+    def peak_memory_mb(self):
+        return (
+            int(Path(f"/proc/{self.popen.pid}/status").read_text().partition("VmHWM:")[2].split()[0]) / 1000
+        )
+
     def terminate(self):
         self.popen.terminate()
         return self.popen.wait(40)
@@ -67,9 +91,19 @@ class Site:
         self.folder, self.port, self.redis_port = folder, free_port(), free_port()
         self.data_dir = folder / "data"
         self.processes = []
+        self.env = None
 
     def configure(
-        self, pacs_port, *, broker=False, top="", listen="", queue="", effusion='mode = "send"', name="site"
+        self,
+        pacs_port,
+        *,
+        broker=False,
+        top="",
+        listen="",
+        pacs="",
+        queue="",
+        effusion='mode = "send"',
+        name="site",
     ):
         url = f'broker_url = "redis://127.0.0.1:{self.redis_port}/0"' if broker else ""
         path = self.folder / f"{name}.toml"
@@ -84,6 +118,7 @@ class Site:
             ae_title = "PACS"
             host = "127.0.0.1"
             port = {pacs_port}
+            {pacs}
             [queue]
             workers = 1
             {url}
@@ -96,8 +131,14 @@ class Site:
         return path
 
     def start(self, *command):
-        self.processes.append(Process(command, self.folder / f"{len(self.processes)}.log"))
+        self.processes.append(Process(command, self.folder / f"{len(self.processes)}.log", self.env))
         return self.processes[-1]
+
+    def patch(self, code):
+        """Run this at the start of every Python process that is started from now on."""
+        (self.folder / "patch").mkdir()
+        (self.folder / "patch" / "sitecustomize.py").write_text(textwrap.dedent(code))
+        self.env = os.environ | {"PYTHONPATH": str(self.folder / "patch")}
 
     def gateway(self, config):
         return self.start(sys.executable, "-m", "preread", "run", "--config", config).wait_for_line(
@@ -108,9 +149,9 @@ class Site:
         process = self.start(sys.executable, "-m", "preread", "worker", "--config", config)
         return process.wait_for_line("worker ready")
 
-    def redis(self):
+    def redis(self, *options):
         process = self.start(
-            tool("redis-server"), "--port", self.redis_port, "--bind", "127.0.0.1", "--save", ""
+            tool("redis-server"), "--port", self.redis_port, "--bind", "127.0.0.1", "--save", "", *options
         )
         wait_for(lambda: listens(self.redis_port))
         return process
@@ -134,6 +175,17 @@ class Site:
     def ledger(self, query):
         with closing(sqlite3.connect(self.data_dir / "ledger.sqlite3")) as db:
             return db.execute(query).fetchall()
+
+    def idle(self):
+        """Wait until every series is read and every result has left."""
+        work = """SELECT 1 FROM jobs WHERE state IN ('waiting', 'running')
+                  UNION SELECT 1 FROM series WHERE state = 'receiving'
+                  UNION SELECT 1 FROM deliveries WHERE state = 'pending'"""
+        wait_for(lambda: not self.ledger(work))
+
+    def audit(self, wanted=None):
+        with closing(Database(self.data_dir / LEDGER)) as database:
+            return list(trail(database, wanted))
 
     def close(self):
         for process in self.processes:

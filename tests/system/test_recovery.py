@@ -1,15 +1,24 @@
 """Real processes, really killed."""
 
+import json
 import os
 import shutil
 import signal
+import socket
+import subprocess
+import sys
+import time
 
 import pytest
 import redis
 
+from benchmarks.chaos.peers import Stored
+from benchmarks.chaos.studies import Kind, Study
+from benchmarks.chaos.verdict import outcome
 from harness.images import film
-from harness.peers import send, wait_for
-from harness.site import preread
+from harness.needs import ROOT, need, tool
+from harness.peers import association, send, wait_for
+from harness.site import listens, preread
 from preread_inference.bundle import Bundle
 from preread_inference.runtime import gpu_present
 
@@ -126,3 +135,122 @@ def test_a_second_gateway_on_the_same_data_is_refused(site):
     assert done.returncode == 2
     assert "another `preread run` is using" in done.stderr
     assert "models run on" in first.log
+
+
+def test_intake_and_work_go_on_when_redis_restarts_twice_or_stalls(site, pacs):
+    config = site.configure(pacs.start().port, broker=True)
+    server = site.redis()
+    site.gateway(config)
+    site.worker(config)
+    for number in (1, 2):
+        server.kill()
+        assert send(site.port, film(SOPInstanceUID=f"1.2.3.{number}")) == [0]
+        server = site.redis()
+    assert settled(site, pacs, 6)
+
+    server.popen.send_signal(signal.SIGSTOP)
+    assert send(site.port, film(SOPInstanceUID="1.2.3.3")) == [0]
+    time.sleep(4)
+    assert send(site.port, film(SOPInstanceUID="1.2.3.4")) == [0]
+    server.popen.send_signal(signal.SIGCONT)
+    assert settled(site, pacs, 12)
+
+
+@both_ways
+def test_a_study_that_crashes_every_worker_is_parked_and_the_others_go_on(site, pacs, broker):
+    site.patch("""
+        import os, signal
+        from preread_inference.imaging.radiograph import Radiograph
+        decode = Radiograph.from_dicom
+        crash = lambda: os.kill(os.getpid(), signal.SIGSEGV)
+        Radiograph.from_dicom = lambda d: crash() if d.StudyID == "X" else decode(d)
+    """)
+    config = site.configure(pacs.start().port, broker=broker, queue="lease_seconds = 2\nmax_attempts = 2")
+    site.gateway(config)
+    if broker:
+        site.redis()
+        site.worker(config)
+
+    send(site.port, film(StudyID="X", SOPInstanceUID="1.2.3.9"), film())
+
+    assert settled(site, pacs, 4)
+    assert site.ledger("SELECT state, attempts_lost FROM jobs") == [("parked", 2), ("done", 0)]
+    assert "failed repeatedly" in pacs.stored[-1].ImageComments
+
+
+def test_models_that_load_slowly_start_no_kill_loop_and_load_after_the_fork(site, pacs):
+    site.patch(f"""
+        import os, time
+        from preread_inference.reader import Reader
+        warm_up = Reader.warm_up
+        def slowly(self):
+            print(os.getpid(), file=open("{site.folder}/loads", "a"), flush=True)
+            time.sleep(10)
+            warm_up(self)
+        Reader.warm_up = slowly
+    """)
+    config = site.configure(pacs.start().port, broker=True)
+    site.redis()
+    site.gateway(config)
+    worker = site.worker(config)
+
+    send(site.port, film())
+
+    assert settled(site, pacs, 3)
+    _trial, child = map(int, (site.folder / "loads").read_text().split())
+    assert child in worker.descendants()
+
+
+def test_sigterm_finishes_the_open_association_and_its_results(site, pacs):
+    gateway = site.gateway(site.configure(pacs.start().port))
+    with association(site.port, [(film().SOPClassUID, film().file_meta.TransferSyntaxUID)]) as link:
+        gateway.popen.terminate()
+        wait_for(lambda: not listens(site.port))
+        assert link.send_c_store(film()).Status == 0
+        wait_for(lambda: list(site.data_dir.glob("spool/jobs/0/*/heartbeat")))
+
+    assert gateway.popen.wait(25) == 0
+    assert len(pacs.stored) == 3
+
+
+def test_a_silent_destination_holds_up_neither_another_nor_the_exit(site, pacs):
+    pacs.start()
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        second = f'[[destinations]]\nname = "live"\nae_title = "PACS"\nhost = "127.0.0.1"\nport = {pacs.port}'
+        gateway = site.gateway(
+            site.configure(silent.getsockname()[1], pacs=f"timeout_seconds = 300\n{second}")
+        )
+        send(site.port, film())
+
+        wait_for(lambda: len(pacs.stored) == 3, 30)
+        gateway.popen.terminate()
+
+        assert gateway.popen.wait(25) == 0
+    assert site.ledger("SELECT DISTINCT state FROM deliveries WHERE destination = 'pacs'") == [("pending",)]
+
+
+def test_a_short_chaos_run_loses_and_doubles_nothing():
+    need(os.geteuid() == 0, "a disk that can be filled needs root")
+    tool("redis-server")
+    command = [sys.executable, "-m", "benchmarks.chaos", "--studies", "40", "--pause-seconds", "1.5"]
+
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+
+    assert done.returncode == 0, done.stdout + done.stderr
+    report = json.loads(done.stdout)
+    assert (report["acknowledged"], len(report["faults"])) == (40, 8)
+    assert report["outcomes"]["one set"] >= 30
+
+
+@pytest.mark.parametrize("fault", ["twice", "missing", "changed", "patient", "revised"])
+def test_the_chaos_verdict_tells_each_kind_of_fault(fault):
+    study = Study(1, Kind.FILM, 1)
+    good = {name: {Stored(name, study.patient_id, False, "")} for name in "abc"}
+    bad = {
+        "twice": good | {"d": good["a"]},
+        "missing": {"a": good["a"]},
+        "changed": good | {"a": {*good["a"], Stored("a", study.patient_id, False, "other")}},
+        "patient": good | {"a": {Stored("a", "other", False, "")}},
+        "revised": good | {f"{name}2": {Stored(name, study.patient_id, True, "")} for name in "abc"},
+    }[fault]
+    assert (outcome(study, good, []), outcome(study, bad, [])[:5]) == ("one set", "wrong")

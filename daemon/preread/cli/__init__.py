@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from preread import __version__
-from preread.cli import analyze, demo, service, training
+from preread.cli import analyze, demo, records, service, training
 
 app = typer.Typer(
     help="A DICOM node that reads a study before the radiologist opens it. Not a certified medical device.",
@@ -14,7 +14,7 @@ app = typer.Typer(
     # They would print local variables, and with them patient data.
     pretty_exceptions_enable=False,
 )
-for command in (demo.demo, service.run, service.worker, analyze.analyze):
+for command in (demo.demo, service.run, service.worker, analyze.analyze, records.audit, records.drop):
     app.command()(command)
 for model_command in (training.train, training.evaluate, training.simulate, training.compare_classifiers):
     app.command(rich_help_panel="Models")(model_command)

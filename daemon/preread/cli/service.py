@@ -1,5 +1,6 @@
 """`preread run` and `preread worker`."""
 
+import os
 import signal
 import threading
 from pathlib import Path
@@ -19,7 +20,7 @@ ConfigOption = Annotated[Path, typer.Option(help="The configuration file.", meta
 @one_line_errors()
 def run(config: ConfigOption) -> None:
     """Receive studies, have them analysed and deliver the results, until SIGTERM or Ctrl-C."""
-    settings = _load(config)
+    settings = load_config(config)
     from preread import gateway
 
     stop = threading.Event()
@@ -29,18 +30,20 @@ def run(config: ConfigOption) -> None:
         # A signal that lands on another thread does not end an endless wait.
         while not stop.wait(0.5):
             pass
+    # pynetdicom's threads would keep the process alive for as long as a silent peer holds them.
+    os._exit(0)
 
 
 @one_line_errors()
 def worker(config: ConfigOption) -> None:
     """Analyse the jobs that `preread run` puts on the broker."""
-    settings = _load(config)
+    settings = load_config(config)
     from preread.dispatch import celery_worker
 
     celery_worker.serve(settings)
 
 
-def _load(path: Path) -> "Config":
+def load_config(path: Path) -> "Config":
     from preread.config import Config
 
     settings = Config.from_toml(path)

@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 import structlog
 from pydicom import dcmread, uid
-from pydicom.errors import InvalidDicomError
 from pynetdicom import build_context
 
 from preread.config import Destination
@@ -13,10 +12,11 @@ from preread.ledger.outbox import Delivery, Outbox, backoff_seconds
 from preread.loop import Loop
 from preread.results.kinds import SOP_CLASSES
 from preread.spool import Spool
+from preread.tls import client_context
 
 log = structlog.get_logger(__name__)
 
-_SYNTAXES = [uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian]
+SYNTAXES = [uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian]
 
 
 class Courier:
@@ -30,9 +30,15 @@ class Courier:
     ) -> None:
         self._ae_title, self._destination = ae_title, destination
         self._spool, self._outbox, self._clock = spool, outbox, clock
+        self._tls = client_context(destination.tls) if destination.tls else None
         self._failed_connections = 0
         self._paused_until = 0.0
         self.loop = Loop(f"courier {destination.name}", self.step)
+
+    @property
+    def busy(self) -> bool:
+        """Whether something could be sent now."""
+        return not self._failed_connections and self._next() is not None
 
     def step(self) -> float | None:
         if self._clock() >= self._paused_until:
@@ -43,9 +49,9 @@ class Courier:
     def _deliver_due(self) -> None:
         if not (delivery := self._next()):
             return
-        contexts = [build_context(sop_class, [*_SYNTAXES]) for sop_class in SOP_CLASSES.values()]
+        contexts = [build_context(sop_class, [*SYNTAXES]) for sop_class in SOP_CLASSES.values()]
         try:
-            with connect(self._ae_title, self._destination, contexts) as link:
+            with connect(self._ae_title, self._destination, contexts, self._tls) as link:
                 # Asked again, because a correction may have come while we were connecting.
                 while delivery := self._next():
                     self._deliver(link, delivery)
@@ -64,10 +70,16 @@ class Courier:
             warning = link.store(dcmread(self._spool.path(delivery.path)))
         except UnreachableError:
             raise
-        except (NotStoredError, OSError, InvalidDicomError) as error:
+        except (NotStoredError, OSError) as error:
             self._failed(delivery, str(error))
             return
-        self._outbox.delivered(delivery, warning, self._clock())
+        except Exception:  # pydicom raises many kinds, and one bad file must not hold up the rest
+            self._failed(delivery, "the result's file in the spool is damaged")
+            return
+        place = self._destination
+        self._outbox.delivered(
+            delivery, warning, self._clock(), f"{place.ae_title}@{place.host}:{place.port}"
+        )
         log.info(
             "delivered", destination=self._destination.name, delivery=delivery.id, answer=warning or "success"
         )

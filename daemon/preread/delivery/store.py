@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from ssl import SSLContext
 
 from pydicom import Dataset
 from pynetdicom import Association, evt
@@ -10,7 +11,7 @@ from pynetdicom.presentation import PresentationContext
 from pynetdicom.status import STATUS_SUCCESS, STATUS_WARNING, code_to_category
 
 from preread.config import Destination
-from preread.network import application_entity, no_delay
+from preread.network import application_entity, tune_connection
 
 
 class NotStoredError(Exception):
@@ -44,17 +45,22 @@ class Link:
 
 @contextmanager
 def connect(
-    ae_title: str, destination: Destination, contexts: Sequence[PresentationContext]
+    ae_title: str,
+    destination: Destination,
+    contexts: Sequence[PresentationContext],
+    tls: SSLContext | None = None,
 ) -> Iterator[Link]:
     entity = application_entity(ae_title)
     entity.connection_timeout = entity.acse_timeout = entity.dimse_timeout = destination.timeout_seconds
+    name = (destination.tls and destination.tls.server_name) or destination.host
     try:
         association = entity.associate(
             destination.host,
             destination.port,
             list(contexts),
             destination.ae_title,
-            evt_handlers=[(evt.EVT_CONN_OPEN, no_delay)],
+            evt_handlers=[(evt.EVT_CONN_OPEN, tune_connection, [destination.timeout_seconds])],
+            tls_args=(tls, name) if tls else None,
         )
     except OSError as error:
         raise UnreachableError(f"no connection: {error.strerror}") from None
@@ -62,9 +68,10 @@ def connect(
         raise UnreachableError("the destination rejected the association: check both AE titles")
     if not association.is_established:
         refused = association.rejected_contexts
-        raise UnreachableError(
-            "the destination accepts none of the SOP classes" if refused else "no connection"
+        silent = (
+            "no connection, or TLS failed: check the certificates and server_name" if tls else "no connection"
         )
+        raise UnreachableError("the destination accepts none of the SOP classes" if refused else silent)
     try:
         yield Link(association)
     finally:

@@ -16,7 +16,7 @@ from pathlib import Path
 import structlog
 
 from preread.dispatch.messages import Outcome
-from preread.spool import Spool
+from preread.spool import JOBS, Spool
 
 log = structlog.get_logger(__name__)
 
@@ -31,7 +31,7 @@ class Attempt:
 
     @classmethod
     def create(cls, spool: Spool, job_id: int) -> "Attempt":
-        attempt = cls(spool, f"jobs/{job_id // 1000}/{job_id}-{secrets.token_hex(8)}")
+        attempt = cls(spool, f"{JOBS}/{job_id // 1000}/{job_id}-{secrets.token_hex(8)}")
         spool.make_folder(attempt.folder)
         return attempt
 
@@ -91,7 +91,7 @@ class Attempt:
             done.set()
 
     def write(self, file: str, content: bytes) -> str:
-        self.spool.write(f"{self.name}/{file}", [content])
+        self.spool.write(f"{self.name}/{file}", content)
         return f"{self.name}/{file}"
 
     def finish(self, outcome: Outcome) -> None:

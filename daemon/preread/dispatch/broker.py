@@ -1,5 +1,6 @@
 """Jobs through Celery and Redis."""
 
+import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -8,16 +9,27 @@ from kombu import Connection
 from kombu.exceptions import KombuError
 from redis import RedisError
 
+from preread.config import ClientTls, Queue
 from preread.dispatch.carrier import CarrierError
 from preread.dispatch.messages import Job
+from preread.tls import client_context
 
 TASK = "preread.run_job"
 QUEUE = "preread"
 _TIMEOUT_SECONDS = 3
 
 
-def celery_app(broker_url: str) -> Celery:
-    app = Celery("preread", broker=broker_url, set_as_current=False)
+def celery_app(settings: Queue) -> Celery:
+    assert settings.broker_url is not None
+    app = Celery("preread", broker=settings.broker_url.get_secret_value(), set_as_current=False)
+    if settings.broker_uses_tls:
+        client_context(ClientTls(ca=settings.broker_ca))  # a wrong file is an error now, not at each attempt
+        # Left to itself, Celery would accept any certificate.
+        app.conf.broker_use_ssl = {
+            "ssl_cert_reqs": ssl.CERT_REQUIRED,
+            "ssl_check_hostname": True,
+            "ssl_ca_certs": settings.broker_ca and str(settings.broker_ca),
+        }
     app.conf.update(
         task_default_queue=QUEUE,
         accept_content=["json"],
@@ -39,8 +51,8 @@ def celery_app(broker_url: str) -> Celery:
 class Broker:
     capacity = 64
 
-    def __init__(self, broker_url: str) -> None:
-        self._app = celery_app(broker_url)
+    def __init__(self, settings: Queue) -> None:
+        self._app = celery_app(settings)
         self._connection: Connection | None = None
 
     def start(self) -> None:

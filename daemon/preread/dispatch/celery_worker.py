@@ -51,7 +51,7 @@ def serve(config: Config) -> None:
                 faults.put(str(fault))
                 os.kill(supervisor, signal.SIGTERM)
 
-    app = celery_app(config.queue.broker_url.get_secret_value())
+    app = celery_app(config.queue)
     app.task(name=TASK, shared=False)(work)
     signals.worker_process_init.connect(work)
     # A receiver of this signal keeps Celery from replacing our logging.

@@ -60,6 +60,13 @@ class Dispatcher:
         self._unsent: list[Job] = []
         self._offered_at = self._progress_at = timer()
         self._broker_is_down = False
+        self.draining = False
+        """No further job is started."""
+
+    @property
+    def busy(self) -> bool:
+        """Whether a worker has begun a job that has not been committed."""
+        return any(lease.attempt.heartbeat() is not None for lease in list(self._leases.values()))
 
     def step(self) -> float | None:
         for job_id, lease in list(self._leases.items()):
@@ -67,7 +74,8 @@ class Dispatcher:
                 del self._leases[job_id]
                 self._progress_at = self._timer()
                 self._on_end()
-        for waiting in self._jobs.waiting(max(0, self._carrier.capacity - len(self._leases))):
+        room = 0 if self.draining else max(0, self._carrier.capacity - len(self._leases))
+        for waiting in self._jobs.waiting(room):
             self._start(waiting)
         self._offer()
         if not self._leases:
@@ -140,7 +148,11 @@ class Dispatcher:
             timeout_seconds=self._settings.job_timeout_seconds,
             give_up=waiting.attempts_lost == self._settings.max_attempts,
         )
-        self._jobs.start(job.id, attempt.name)
+        try:
+            self._jobs.start(job.id, attempt.name)
+        except Exception:
+            attempt.discard()
+            raise
         self._leases[job.id] = _Lease(attempt, job, self._timer())
         self._unsent.append(job)
         self._progress_at = self._timer()

@@ -1,5 +1,7 @@
 """The one job function, which local and Celery workers both call."""
 
+import errno
+import time
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -25,6 +27,12 @@ from preread_inference.reader import Reader
 from preread_inference.runtime import Runtime, available_cores
 
 log = structlog.get_logger(__name__)
+
+_FULL_DISK_SECONDS = 2
+
+
+class _SourceFaultError(Exception):
+    """One file cannot be read. That counts against its job, so that it cannot hold up the others for ever."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +70,14 @@ def run_job(job: Job, worker: Worker) -> None:
             log.warning("the gateway gave this attempt up", job=job.id)
             return
         attempt.hand_back()
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            log.error("the spool's disk is full; the job goes back", job=job.id)
+            time.sleep(_FULL_DISK_SECONDS)
+            return
         raise OperatorError(str(error)) from error
+    except Exception as error:
+        # With no outcome its lease runs out. Raised, it would be printed with its message.
+        unexpected(error)
 
 
 def _outcome(job: Job, attempt: Attempt, worker: Worker) -> Outcome:
@@ -70,7 +85,13 @@ def _outcome(job: Job, attempt: Attempt, worker: Worker) -> Outcome:
     if job.give_up:
         examination = failed("reading the image failed repeatedly", _filing_header(paths[0]))
     else:
-        examination = examine(paths, worker.reader)
+        try:
+            examination = examine(paths, worker.reader)
+        except OSError as error:
+            if not worker.spool.mounted:
+                raise
+            log.error("cannot read an image in the spool", job=job.id, cause=error.strerror)
+            raise _SourceFaultError from error
     # If its results cannot be built, send a notice; if not even that, record the failure alone.
     for source in (examination.source, None):
         try:
@@ -93,7 +114,7 @@ def _reported(examination: Examination, job: Job, attempt: Attempt) -> Outcome:
 
 
 def _filing_header(path: Path) -> Dataset | None:
-    with suppress(UnreadableImageError, FileNotFoundError):
+    with suppress(UnreadableImageError, OSError):
         source = open_dicom(path, pixels=False)
         return source if Header.of(source).kind is not Kind.OTHER else None
     return None

@@ -17,7 +17,6 @@ from preread_inference.errors import OperatorError
 log = structlog.get_logger(__name__)
 
 _RESTART_AFTER_FAULT_SECONDS = 5.0
-_GRACE_SECONDS = 15.0
 
 
 class WorkerProcess:
@@ -77,12 +76,9 @@ class LocalWorkers:
         return self._jobs.qsize()
 
     def stop(self) -> None:
-        """Jobs that have begun may finish; the next gateway commits them."""
         self._stopping.set()
         for _ in self._threads:
             self._jobs.put(None)
-        for thread in self._threads:
-            thread.join(_GRACE_SECONDS)
         for process in list(self._processes.values()):
             process.kill()
 
@@ -100,6 +96,8 @@ class LocalWorkers:
                 log.error("worker out of service; starting it again", cause=str(fault))
                 self._stopping.wait(_RESTART_AFTER_FAULT_SECONDS)
             except (EOFError, OSError):
+                if self._stopping.is_set():
+                    return
                 log.error("a worker process died; starting another")
                 self._stopping.wait(0.2)
             self._processes[slot].close()

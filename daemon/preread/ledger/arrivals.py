@@ -29,6 +29,14 @@ class Arrival:
     owner: Owner
     path: str
     file_digest: str
+    encoded_pixels_digest: str | None
+
+
+@dataclass(frozen=True)
+class Recorded:
+    new: bool
+    """False for an unchanged resend."""
+    file_needed: bool
 
 
 @dataclass(frozen=True)
@@ -54,14 +62,14 @@ class Arrivals:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def open_association(self, sender: str, address: str, now: float) -> int:
+    def open_association(self, sender: str, address: str, now: float, certificate: str | None = None) -> int:
         with self._database.transaction() as db:
             db.execute("INSERT OR IGNORE INTO senders (ae_title) VALUES (?)", [sender])
             return _id(
                 db.execute(
-                    """INSERT INTO associations (sender, address, state, opened_at)
-                       VALUES (?, ?, 'open', ?) RETURNING id""",
-                    [sender, address, now],
+                    """INSERT INTO associations (sender, address, certificate, state, opened_at)
+                       VALUES (?, ?, ?, 'open', ?) RETURNING id""",
+                    [sender, address, certificate, now],
                 )
             )
 
@@ -76,32 +84,44 @@ class Arrivals:
         with self._database.transaction() as db:
             db.execute("UPDATE associations SET state = 'broken', ended_at = ? WHERE state = 'open'", [now])
 
-    def record(self, arrival: Arrival, association: int, now: float) -> bool:
-        """Returns False for an unchanged resend. A radiograph is complete, so it gets its job here."""
+    def record(self, arrival: Arrival, association: int, now: float) -> Recorded:
+        """A radiograph is complete, so it gets its job here."""
         header = arrival.header
         with self._database.transaction() as db:
             latest = db.execute(
                 "SELECT * FROM instances WHERE sop_instance_uid = ? ORDER BY id DESC LIMIT 1",
                 [header.sop_instance_uid],
             ).fetchone()
-            if latest and latest["file_digest"] == arrival.file_digest and not _parked(db, header):
-                return False
+            if latest and latest["file_digest"] == arrival.file_digest and not _unread(db, header):
+                # A slice that retention has removed is kept again, in case new ones follow it.
+                restored = header.kind is Kind.CT and latest["kept_since"] is None
+                if restored:
+                    db.execute(
+                        "UPDATE instances SET path = ?, kept_since = ? WHERE id = ?",
+                        [arrival.path, now, latest["id"]],
+                    )
+                return Recorded(new=False, file_needed=restored)
             series = db.execute(
-                """INSERT INTO series (series_uid, owner_digest, study_uid, patient_id, accession_number)
-                   VALUES (:series_uid, :digest, :study_uid, :patient_id, :accession_number)
-                   ON CONFLICT DO UPDATE SET state = state RETURNING id, state""",
-                asdict(arrival.owner) | {"series_uid": header.series_uid},
+                """INSERT INTO series
+                       (series_uid, owner_digest, study_uid, patient_id, accession_number, named_since)
+                   VALUES (:series_uid, :digest, :study_uid, :patient_id, :accession_number, :now)
+                   ON CONFLICT DO UPDATE
+                   SET patient_id = :patient_id, accession_number = :accession_number, named_since = :now
+                   RETURNING id, state""",
+                asdict(arrival.owner) | {"series_uid": header.series_uid, "now": now},
             ).fetchone()
             instance = _id(
                 db.execute(
                     """INSERT INTO instances (series_id, association_id, sop_class_uid, sop_instance_uid,
-                           exposure_uid, kind, reason_not_read, position_mm, path, file_digest, received_at)
+                           exposure_uid, kind, reason_not_read, position_mm, path, file_digest,
+                           encoded_pixels_digest, received_at, kept_since)
                        VALUES (:series, :association, :sop_class_uid, :sop_instance_uid,
-                           :exposure_uid, :kind, :reason, :position_mm, :path, :file_digest, :now)
+                           :exposure_uid, :kind, :reason, :position_mm, :path, :file_digest,
+                           :encoded_pixels_digest, :now, :now)
                        RETURNING id""",
-                    asdict(header)
-                    | {"series": series["id"], "association": association, "now": now}
-                    | {"path": arrival.path, "file_digest": arrival.file_digest},
+                    vars(header)
+                    | vars(arrival)
+                    | {"series": series["id"], "association": association, "now": now},
                 )
             )
             if header.kind is Kind.RADIOGRAPH:
@@ -118,7 +138,7 @@ class Arrivals:
                 if series["state"] == "complete" and not latest:
                     _demote_senders(db, series["id"], now)
                 db.execute("UPDATE series SET state = 'receiving' WHERE id = ?", [series["id"]])
-        return True
+        return Recorded(new=True, file_needed=True)
 
     def open_series(self) -> list[OpenSeries]:
         with self._database.transaction() as db:
@@ -129,13 +149,14 @@ class Arrivals:
         """Give the series its job, unless a slice has come since `series` was read."""
         with self._database.transaction() as db:
             rows = _slices(db, series.id)
-            slices = [row["id"] for row in rows]
-            if max(slices) != series.last_instance_id:
+            if max(row["id"] for row in rows) != series.last_instance_id:
                 return False
             (series_uid,) = db.execute(
                 "UPDATE series SET state = 'complete' WHERE id = ? RETURNING series_uid", [series.id]
             ).fetchone()
-            add_job(db, series.id, Kind.CT, series_uid, min(row["exposure_uid"] for row in rows), slices, now)
+            kept = [row["id"] for row in rows if row["kept_since"] is not None]
+            exposure = min(row["exposure_uid"] for row in rows)
+            add_job(db, series.id, Kind.CT, series_uid, exposure, kept, now, partial=len(kept) < len(rows))
             db.executemany(
                 "UPDATE senders SET whole_series_seen = IIF(?, whole_series_seen + 1, 0) WHERE ae_title = ?",
                 {(whole, visit.sender) for visit in series.visits if whole is not None},
@@ -147,12 +168,16 @@ def _id(cursor: sqlite3.Cursor) -> int:
     return int(cursor.fetchone()["id"])
 
 
-def _parked(db: sqlite3.Connection, header: Header) -> bool:
+def _unread(db: sqlite3.Connection, header: Header) -> bool:
+    """Whether the last job was given up or failed, so that sending the source again should repeat it."""
     source = header.series_uid if header.kind is Kind.CT else header.sop_instance_uid
     job = db.execute(
-        "SELECT state FROM jobs WHERE source_uid = ? ORDER BY id DESC LIMIT 1", [source]
+        """SELECT state = 'parked'
+               OR EXISTS (SELECT 1 FROM results WHERE job_id = jobs.id AND status = 'failed')
+           FROM jobs WHERE source_uid = ? ORDER BY id DESC LIMIT 1""",
+        [source],
     ).fetchone()
-    return bool(job) and job["state"] == "parked"
+    return bool(job and job[0])
 
 
 def _demote_senders(db: sqlite3.Connection, series: int, now: float) -> None:
@@ -166,7 +191,7 @@ def _demote_senders(db: sqlite3.Connection, series: int, now: float) -> None:
 def _slices(db: sqlite3.Connection, series: int) -> list[sqlite3.Row]:
     """The latest copy of each."""
     return db.execute(
-        """SELECT MAX(id) AS id, position_mm, exposure_uid FROM instances
+        """SELECT MAX(id) AS id, position_mm, exposure_uid, kept_since FROM instances
            WHERE series_id = ? AND kind = 'ct' GROUP BY sop_instance_uid""",
         [series],
     ).fetchall()

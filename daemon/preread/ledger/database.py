@@ -8,6 +8,7 @@ from pathlib import Path
 
 from preread_inference.errors import OperatorError
 
+LEDGER = "ledger.sqlite3"
 MIGRATIONS = Path(__file__).parent / "migrations"
 
 
@@ -16,13 +17,16 @@ class Database:
 
     def __init__(self, path: Path, migrations: Path = MIGRATIONS) -> None:
         path.touch(0o600)
+        # SQLite gives its log the same mode. A ledger that was copied back from a backup may have lost it.
+        path.chmod(0o600)
         self._lock = threading.Lock()
         self._connection = sqlite3.connect(path, check_same_thread=False)
         self._connection.row_factory = sqlite3.Row
         try:
             # In WAL mode only FULL syncs each commit, which an answer of "success" depends on.
             self._connection.executescript(
-                "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA foreign_keys=ON"
+                "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL;"
+                "PRAGMA foreign_keys=ON; PRAGMA secure_delete=ON"
             )
             self._migrate(sorted(migrations.glob("*.sql")))
         except sqlite3.Error as error:
@@ -33,6 +37,11 @@ class Database:
     def transaction(self) -> Iterator[sqlite3.Connection]:
         with self._lock, self._connection:
             yield self._connection
+
+    def empty_log(self) -> None:
+        """So that erased values do not live on in it."""
+        with self._lock:
+            self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def close(self) -> None:
         with self._lock:

@@ -25,11 +25,13 @@ def add_job(
     exposure_uid: str,
     instances: Iterable[int],
     now: float,
+    *,
+    partial: bool = False,
 ) -> None:
     job = db.execute(
-        """INSERT INTO jobs (series_id, kind, source_uid, exposure_uid, state, created_at)
-           VALUES (?, ?, ?, ?, 'waiting', ?)""",
-        [series, kind, source_uid, exposure_uid, now],
+        """INSERT INTO jobs (series_id, kind, source_uid, exposure_uid, partial, state, created_at)
+           VALUES (?, ?, ?, ?, ?, 'waiting', ?)""",
+        [series, kind, source_uid, exposure_uid, partial, now],
     ).lastrowid
     db.executemany("INSERT INTO job_instances VALUES (?, ?)", [(job, instance) for instance in instances])
 

@@ -43,10 +43,11 @@ def add(
             )
 
 
-def cancel(db: sqlite3.Connection, result: int) -> list[str]:
+def cancel(db: sqlite3.Connection, result: int, now: float) -> list[str]:
     """Returns the instance UIDs for which it is too late."""
     db.execute(
-        "UPDATE deliveries SET state = 'cancelled' WHERE result_id = ? AND state = 'pending'", [result]
+        "UPDATE deliveries SET state = 'cancelled', ended_at = ? WHERE result_id = ? AND state = 'pending'",
+        [now, result],
     )
     delivered = "SELECT DISTINCT sop_instance_uid FROM deliveries WHERE result_id = ? AND state = 'delivered'"
     return [uid for (uid,) in db.execute(delivered, [result])]
@@ -78,11 +79,32 @@ class Outbox:
                 db.execute("SELECT destination, COUNT(*) FROM deliveries WHERE state = 'pending' GROUP BY 1")
             )
 
-    def delivered(self, delivery: Delivery, warning: str | None, now: float) -> None:
+    def waiting(self, destination: str, wanted: str | None) -> list[int]:
+        """`wanted` is a study or series UID, an accession number or a patient id."""
+        with self._database.transaction() as db:
+            rows = db.execute(
+                """SELECT deliveries.id FROM deliveries JOIN results ON results.id = result_id
+                   JOIN jobs ON jobs.id = job_id JOIN series ON series.id = series_id
+                   WHERE deliveries.state = 'pending' AND destination = :destination
+                   AND (:wanted IS NULL
+                        OR :wanted IN (study_uid, series_uid, accession_number, patient_id))""",
+                {"destination": destination, "wanted": wanted},
+            )
+            return [delivery for (delivery,) in rows]
+
+    def drop(self, deliveries: Sequence[int], now: float) -> int:
+        with self._database.transaction() as db:
+            return db.executemany(
+                "UPDATE deliveries SET state = 'dropped', ended_at = ? WHERE id = ? AND state = 'pending'",
+                [(now, delivery) for delivery in deliveries],
+            ).rowcount
+
+    def delivered(self, delivery: Delivery, warning: str | None, now: float, sent_to: str = "") -> None:
         with self._database.transaction() as db:
             db.execute(
-                "UPDATE deliveries SET state = 'delivered', delivered_at = ?, answer = ? WHERE id = ?",
-                [now, warning, delivery.id],
+                """UPDATE deliveries SET state = 'delivered', ended_at = ?, answer = ?, sent_to = ?
+                   WHERE id = ?""",
+                [now, warning, sent_to, delivery.id],
             )
 
     def failed(self, delivery: Delivery, cause: str, now: float) -> None:

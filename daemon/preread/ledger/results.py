@@ -53,11 +53,14 @@ class Results:
             job = _job(db, job_id)
             own, foreign = _earlier(db, job)
             # The same image under other identifiers is a correction. With other pixels it is a clash of UIDs.
+            twins = _twins(db, job)
+            if any(twins.values()):
+                return Commit()  # the correction came while this job waited, and has a job of its own
             owners = {
                 row["owner_digest"] for row in foreign if row["pixel_digest"] == outcome.pixel_digest != ""
             }
-            corrected = [row["id"] for row in foreign if row["owner_digest"] in owners]
-            to_remove = _retire(db, corrected, "withdrawn")
+            corrected = [row["id"] for row in foreign if row["owner_digest"] in {*owners, *twins}]
+            to_remove = _retire(db, corrected, "withdrawn", now)
             current = [row for row in own if row["state"] == "current"]
             bundles = json.dumps(outcome.bundles, sort_keys=True)
             if any(
@@ -103,16 +106,17 @@ class Results:
                     "UPDATE results SET pixel_digest = ? WHERE id = ?", [outcome.pixel_digest, row["id"]]
                 )
                 return False
-        # A damaged resend takes nothing away from the good copy that was read.
-        damaged = reported.status is Status.FAILED and any(row["status"] != Status.FAILED for row in current)
-        redundant = damaged or _copy_was_reported(db, job, outcome, reported)
+        # A damaged or partial resend takes nothing away from the whole copy that was read.
+        poorer = reported.status is Status.FAILED or job["partial"]
+        outdone = poorer and any(row["status"] != Status.FAILED for row in current)
+        redundant = outdone or _copy_was_reported(db, job, outcome, reported)
         issued = bool(reported.objects) and not redundant
         if not redundant:
             # A result without an analysis speaks for the whole source.
             rivals = [
                 row for row in current if not reported.analysis or row["analysis"] in ("", reported.analysis)
             ]
-            _retire(db, [row["id"] for row in rivals], "replaced")
+            _retire(db, [row["id"] for row in rivals], "replaced", now)
         result = db.execute(
             """INSERT INTO results (job_id, analysis, revision, status, state, identity, pixel_digest,
                    verdict_digest, bundles, summary, created_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)""",
@@ -129,7 +133,8 @@ class Results:
 
 def _job(db: sqlite3.Connection, job_id: int) -> sqlite3.Row:
     job: sqlite3.Row = db.execute(
-        "SELECT job.*, owner_digest FROM jobs job JOIN series ON series.id = series_id WHERE job.id = ?",
+        """SELECT job.*, owner_digest, series_uid FROM jobs job JOIN series ON series.id = series_id
+           WHERE job.id = ?""",
         [job_id],
     ).fetchone()
     return job
@@ -144,10 +149,25 @@ def _earlier(db: sqlite3.Connection, job: sqlite3.Row) -> tuple[list[sqlite3.Row
     return own, [row for row in rows if row not in own and row["state"] != "withdrawn"]
 
 
-def _retire(db: sqlite3.Connection, results: list[int], state: str) -> tuple[str, ...]:
+def _twins(db: sqlite3.Connection, job: sqlite3.Row) -> dict[str, bool]:
+    """The other owners of the job's images, and whether each got them later than the job's owner did."""
+    return dict(
+        db.execute(
+            """SELECT owner_digest, MAX(twin.id) > MAX(own.id)
+               FROM job_instances JOIN instances own ON own.id = instance_id
+               JOIN instances twin ON twin.sop_instance_uid = own.sop_instance_uid
+                   AND twin.encoded_pixels_digest = own.encoded_pixels_digest AND twin.kind = own.kind
+               JOIN series ON series.id = twin.series_id
+               WHERE job_id = ? AND owner_digest != ? AND series_uid = ? GROUP BY owner_digest""",
+            [job["id"], job["owner_digest"], job["series_uid"]],
+        )
+    )
+
+
+def _retire(db: sqlite3.Connection, results: list[int], state: str, now: float) -> tuple[str, ...]:
     """Cancel what has not left. Returns the instance UIDs of what has."""
     db.executemany("UPDATE results SET state = ? WHERE id = ?", [(state, result) for result in results])
-    return tuple(uid for result in results for uid in outbox.cancel(db, result))
+    return tuple(uid for result in results for uid in outbox.cancel(db, result, now))
 
 
 def _copy_was_reported(

@@ -89,7 +89,7 @@ def test_two_patients_under_one_series_uid_are_two_jobs(bench):
     assert bench.column("SELECT COUNT(*) FROM job_instances GROUP BY job_id") == [1, 1]
 
 
-def test_a_complete_ct_series_is_declined_and_sends_nothing(bench):
+def test_a_series_that_shows_no_body_is_declined_and_sends_nothing(bench):
     bench.receive(*series(1))
     seconds_until_complete(bench)
     bench.work()

@@ -22,7 +22,7 @@ EXPLICIT = uid.ExplicitVRLittleEndian
 @pytest.fixture
 def port(bench):
     settings = Listen(port=free_port(), idle_seconds=3, max_associations=8)
-    server = Server(settings, bench.receiver, bench.arrivals, bench.clock, lambda: None, lambda: None)
+    server = Server(settings, bench.receiver, lambda: None, lambda: None)
     server.start()
     yield settings.port
     server.stop()

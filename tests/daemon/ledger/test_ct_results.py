@@ -1,20 +1,13 @@
 import pytest
 
 from harness.scans import scan
+from preread.ledger.arrivals import AssociationState
 
 
 @pytest.fixture
 def work(bench, region_reader):
     bench.restart(region_reader, send=("ct_region",))
-
-    def work(datasets):
-        bench.receive(*datasets)
-        bench.now += 11
-        bench.completion.close_due()
-        bench.work()
-        return bench.deliver()
-
-    return work
+    return bench.work_series
 
 
 def renamed(datasets, suffix):
@@ -51,3 +44,18 @@ def test_a_corrected_series_withdraws_every_report_under_the_wrong_patient(work,
 
     assert (len(wrong), [each.PatientID for each in corrected]) == (6, ["OTHER"] * 3)
     assert bench.column("SELECT state FROM results") == ["withdrawn", "withdrawn", "current"]
+
+
+def test_a_correction_of_some_slices_is_recognised(work, bench):
+    work(scan("chest-normal"))
+    work(scan("chest-normal", PatientID="OTHER")[:20])
+    assert bench.column("SELECT state FROM results") == ["withdrawn", "current"]
+
+
+def test_a_wrong_series_that_completes_after_its_correction_does_not_undo_it(work, bench):
+    wrong = bench.receive(*scan("chest-normal"), ending=None)
+    corrected = work(scan("chest-normal", PatientID="OTHER"))
+    bench.arrivals.end_association(wrong, AssociationState.BROKEN, bench.now)
+
+    assert [each.PatientID for each in corrected + work([])] == ["OTHER"] * 3
+    assert bench.column("SELECT state FROM results") == ["current"]

@@ -1,15 +1,12 @@
-import json
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
-from pydicom import dcmread
 
-from harness.images import sample, saved
-from harness.scans import contrast, enhanced, files, lines, regions, scan, turned, with_pixels, written
+from harness.images import sample
+from harness.scans import contrast, enhanced, files, lines, regions, scan, thin, turned, with_pixels, written
+from harness.site import analyze_measured
 from preread_inference.bundle import Bundle
 from preread_inference.imaging.slices import Slice
 from preread_inference.reader import Reader, choose_bundles
@@ -54,7 +51,7 @@ def test_slices_above_the_head_get_no_region(read):
     head, air = scan("head-tilted"), scan("head-tilted")[:3]
     for index, dataset in enumerate(air):
         with_pixels(dataset, np.full_like(dataset.pixel_array, -1000))
-        dataset.SOPInstanceUID += ".1"
+        dataset.SOPInstanceUID, dataset.AcquisitionNumber = f"1.2.3.{index}", 99
         dataset.ImagePositionPatient[2] = round(head[0].ImagePositionPatient[2] + 7 * (index + 1), 2)
     assert read([*air, *head])["findings"][0]["slice_range"][0] >= 4
 
@@ -184,17 +181,6 @@ def test_one_confident_slice_cannot_put_a_pelvis_into_the_chest():
     assert in_anatomical_order(np.eye(6)[called]).tolist() == [0, 1, 1, 2, 3, 3, 3, 3, 3, 4, 5, 6]
 
 
-def thin(folder, count):
-    """The neck-to-pelvis scan as that many slices."""
-    originals = list(map(dcmread, files("neck-to-pelvis")))
-    originals.sort(key=lambda each: each.ImagePositionPatient[2])
-    for index in range(count):
-        dataset = originals[index * len(originals) // count]
-        dataset.SOPInstanceUID, dataset.InstanceNumber = f"1.2.3.{index + 1}", index + 1
-        dataset.ImagePositionPatient[2] = round(740 * index / count, 3)
-        yield saved(dataset, folder / f"{index}.dcm")
-
-
 def test_cost_follows_the_length_and_not_the_slice_count(region_reader, tmp_path, monkeypatch):
     decoded, section = [], Slice.section
     monkeypatch.setattr(Slice, "section", lambda self: decoded.append(self) or section(self))
@@ -206,17 +192,9 @@ def test_cost_follows_the_length_and_not_the_slice_count(region_reader, tmp_path
     assert counts[1] < counts[0] + 12 < 80
 
 
-MEASURE = """
-import resource, subprocess, sys
-subprocess.run([sys.executable, "-m", "preread", "analyze", *sys.argv[1:], "--json"], check=True)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
-"""
-
-
 def test_3000_slices_stay_under_1_gb(tmp_path):
     assert len(list(thin(tmp_path / "in", 3000))) == 3000
-    command = [sys.executable, "-c", MEASURE, tmp_path / "in", "--out", tmp_path / "out"]
-    region, lungs, peak_kb = map(json.loads, subprocess.check_output(command).splitlines())
+    (region, lungs), peak_kb = analyze_measured(tmp_path / "in", "--out", tmp_path / "out")
     shutil.rmtree(tmp_path / "in")
     assert (region["slices"], len(region["results"]), lungs["status"]) == (3000, 3, "analysed")
     assert peak_kb < 1_000_000

@@ -1,0 +1,1 @@
+"""Long runs against real processes. None of this is installed with preread."""
