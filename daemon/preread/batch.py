@@ -7,9 +7,10 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from preread.examination import Examination, examine, unexpected
+from preread.examination import Examination, examine
 from preread.inputs import Input
 from preread.results.summary import summarise
+from preread_inference.errors import unexpected
 from preread_inference.findings import Reading
 from preread_inference.reader import Reader
 

@@ -1,23 +1,19 @@
 """Read one radiograph or CT series from its files. The daemon and `preread analyze` both do it this way."""
 
-import traceback
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import structlog
 from pydicom import Dataset
 
 from preread.results.identity import Identity
 from preread.results.result import Result
-from preread_inference.errors import OperatorError, OutOfScopeError, UnreadableImageError
+from preread_inference.errors import OperatorError, OutOfScopeError, UnreadableImageError, unexpected
 from preread_inference.findings import Reading
 from preread_inference.imaging.header import Header, Kind, open_dicom
 from preread_inference.imaging.radiograph import Radiograph
 from preread_inference.imaging.series import Series
 from preread_inference.reader import Reader
-
-log = structlog.get_logger(__name__)
 
 
 @dataclass(frozen=True)
@@ -63,12 +59,3 @@ def examine(paths: Sequence[Path], reader: Reader) -> Examination:
 
 def failed(reason: str, source: Dataset | None = None) -> Examination:
     return Examination([Reading.failed(reason)], source)
-
-
-def unexpected(error: Exception) -> str:
-    """Log where it happened, but not its message, which may quote the header."""
-    place = traceback.extract_tb(error.__traceback__)[-1]
-    log.error(
-        "unexpected error", error=type(error).__name__, at=f"{Path(place.filename).name}:{place.lineno}"
-    )
-    return f"the header or the pixel data could not be processed ({type(error).__name__})"

@@ -42,9 +42,9 @@ class Spool:
             raise ValueError("the path leaves the spool")
         return self.root / relative
 
-    def draft(self) -> "Draft":
+    def draft(self, folder: Path | None = None) -> "Draft":
         """Its name is random, so that no header value becomes a path."""
-        path = self._partial / secrets.token_hex(16)
+        path = (folder or self._partial) / secrets.token_hex(16)
         return Draft(path, os.fdopen(os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, _PRIVATE_FILE), "r+b"))
 
     def store(self, draft: "Draft") -> str:
@@ -56,7 +56,8 @@ class Spool:
 
     def write(self, relative: str, content: bytes) -> None:
         """All of the file appears, or none of it."""
-        draft = self.draft()
+        # Not among the received fragments, which a gateway clears when it starts.
+        draft = self.draft(self.path(relative).parent)
         try:
             draft.file.write(content)
             draft.keep_as(self.path(relative))

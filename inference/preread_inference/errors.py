@@ -1,5 +1,11 @@
 """What can go wrong. Each kind says whose fault it is, and no message holds header text."""
 
+import logging
+import traceback
+from pathlib import Path
+
+log = logging.getLogger(__name__)
+
 
 class UnreadableImageError(Exception):
     """The image is damaged or past a limit. Trying again will not help."""
@@ -15,3 +21,10 @@ class OutOfScopeError(DeclinedError):
 
 class OperatorError(Exception):
     """The installation or its settings are at fault, not a study. The message says what to mend."""
+
+
+def unexpected(error: Exception) -> str:
+    """Log where it happened, but not its message, which may quote the header. Returns a reason to report."""
+    place, kind = traceback.extract_tb(error.__traceback__)[-1], type(error).__name__
+    log.error("unexpected error: %s at %s:%s", kind, Path(place.filename).name, place.lineno)
+    return f"the header or the pixel data could not be processed ({kind})"

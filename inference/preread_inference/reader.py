@@ -13,7 +13,13 @@ from preread_inference.analyses.film import FilmAnalysis
 from preread_inference.analyses.series import SeriesAnalysis
 from preread_inference.bundle import SHIPPED, Bundle
 from preread_inference.ensemble import Ensemble
-from preread_inference.errors import DeclinedError, OperatorError, OutOfScopeError
+from preread_inference.errors import (
+    DeclinedError,
+    OperatorError,
+    OutOfScopeError,
+    UnreadableImageError,
+    unexpected,
+)
 from preread_inference.findings import Reading, Status
 from preread_inference.imaging.header import age_years
 from preread_inference.imaging.radiograph import Radiograph
@@ -125,6 +131,10 @@ class Reader:
         except DeclinedError as error:
             in_scope = not isinstance(error, OutOfScopeError)
             return Reading(name, Status.DECLINED, str(error), bundle=bundle.id, in_scope=in_scope)
+        except (OperatorError, OSError, UnreadableImageError):
+            raise
+        except Exception as error:  # a fault of one analysis, perhaps in shadow, must not cost the others
+            return Reading(name, Status.FAILED, unexpected(error), bundle=bundle.id)
         notes = [*reading.notes, *notes]
         if age is None and minimum_age:
             notes.append(f"Age unknown: the model is for patients aged {minimum_age} and over.")

@@ -131,7 +131,7 @@ def _row(cells: dict[str, str], folder: Path, data: Data, label: Label) -> Row:
             raise ValueError("not a DICOM image, a PNG or a JPEG")
         patient, day = patient or text(header, "PatientID"), day or date_of(header, "StudyDate")
     for column in ("pixel_spacing_mm", "slice_from_top"):
-        if not re.fullmatch(r"(\d+\.?\d*)?", cells.get(column, "")):
+        if not re.fullmatch(r"(\d+\.?\d*(e[+-]?\d\d?)?)?", cells.get(column, "")):
             raise ValueError(f"{column} '{cells[column]}' is not a number written like 0.7")
     if (split := cells.get("split")) and split not in list(Split):
         raise ValueError(f"split '{split}' is not one of {', '.join(Split)}")

@@ -226,6 +226,7 @@ def test_an_operator_drops_waiting_results_and_is_asked_first(site, pacs):
     command = ["drop", "--config", config, "--destination"]
 
     assert "pacs (3)" in preread(*command, "pax").stderr
+    assert preread(*command, "pacs", "", "--yes").returncode == 1
     assert preread(*command, "pacs", input="n\n").returncode == 1
     assert "Dropped 3" in preread(*command, "pacs", "PID-7781", "--yes").stdout
 

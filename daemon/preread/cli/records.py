@@ -35,7 +35,7 @@ def audit(config: ConfigOption, wanted: WantedArgument = None) -> None:
             at = datetime.fromtimestamp(entry["at"]).astimezone().isoformat(timespec="seconds")
             print(json.dumps(entry | {"at": at}))
             found = True
-    if wanted and not found:
+    if wanted is not None and not found:
         typer.echo("preread: the ledger has no such study", err=True)
         raise typer.Exit(EXIT_FAILED)
 

@@ -13,14 +13,14 @@ from pydicom import Dataset
 from preread.config import Config
 from preread.dispatch.attempt import Attempt
 from preread.dispatch.messages import Job, Outcome, Reported
-from preread.examination import Examination, examine, failed, unexpected
+from preread.examination import Examination, examine, failed
 from preread.results.identity import Identity
 from preread.results.objects import build_objects
 from preread.results.summary import summarise
 from preread.results.verdict import verdict_digest
 from preread.spool import Spool
 from preread_inference.bundle import hashes
-from preread_inference.errors import OperatorError, UnreadableImageError
+from preread_inference.errors import OperatorError, UnreadableImageError, unexpected
 from preread_inference.findings import Reading
 from preread_inference.imaging.header import Header, Kind, open_dicom
 from preread_inference.reader import Reader

@@ -20,7 +20,7 @@ class TooLargeError(Exception):
     """Sending it again will not help."""
 
 
-@dataclass
+@dataclass(eq=False)
 class Incoming:
     """An object on its way to disk. After a fault the rest is thrown away, and `keep` raises the fault."""
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from preread.ledger.database import Database
+from preread.ledger.jobs import WANTED
 
 Entry = dict[str, Any]
 
@@ -41,7 +42,7 @@ def trail(database: Database, wanted: str | None = None) -> Iterator[Entry]:
         with database.transaction() as db:
             page = db.execute(
                 f"""SELECT id, study_uid, series_uid FROM series WHERE id > :after
-                    AND (:wanted IS NULL OR :wanted IN (study_uid, series_uid, accession_number, patient_id))
+                    AND {WANTED}
                     ORDER BY id LIMIT {_PAGE}""",
                 {"after": after, "wanted": wanted},
             ).fetchall()

@@ -8,6 +8,8 @@ from preread.ledger.database import Database
 from preread_inference.imaging.header import Kind
 
 UNFINISHED = "('waiting', 'running')"
+# Any series without `:wanted`. An empty one must not match the series that have no accession number.
+WANTED = "(:wanted IS NULL OR NULLIF(:wanted, '') IN (study_uid, series_uid, accession_number, patient_id))"
 
 
 @dataclass(frozen=True)

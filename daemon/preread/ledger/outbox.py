@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from preread.config import Destination
 from preread.dispatch.messages import Reported
 from preread.ledger.database import Database
-from preread.ledger.jobs import UNFINISHED
+from preread.ledger.jobs import UNFINISHED, WANTED
 from preread.results.identity import Identity
 from preread_inference.findings import Status
 
@@ -83,11 +83,10 @@ class Outbox:
         """`wanted` is a study or series UID, an accession number or a patient id."""
         with self._database.transaction() as db:
             rows = db.execute(
-                """SELECT deliveries.id FROM deliveries JOIN results ON results.id = result_id
+                f"""SELECT deliveries.id FROM deliveries JOIN results ON results.id = result_id
                    JOIN jobs ON jobs.id = job_id JOIN series ON series.id = series_id
                    WHERE deliveries.state = 'pending' AND destination = :destination
-                   AND (:wanted IS NULL
-                        OR :wanted IN (study_uid, series_uid, accession_number, patient_id))""",
+                   AND {WANTED}""",
                 {"destination": destination, "wanted": wanted},
             )
             return [delivery for (delivery,) in rows]

@@ -55,22 +55,24 @@ class Results:
             # The same image under other identifiers is a correction. With other pixels it is a clash of UIDs.
             twins = _twins(db, job)
             if any(twins.values()):
-                return Commit()  # the correction came while this job waited, and has a job of its own
+                # The correction came while this job waited, and has a job of its own.
+                for reported in outcome.results:
+                    _insert(db, job, outcome, reported, "withdrawn", now)
+                return Commit()
             owners = {
                 row["owner_digest"] for row in foreign if row["pixel_digest"] == outcome.pixel_digest != ""
             }
             corrected = [row["id"] for row in foreign if row["owner_digest"] in {*owners, *twins}]
             to_remove = _retire(db, corrected, "withdrawn", now)
             current = [row for row in own if row["state"] == "current"]
-            bundles = json.dumps(outcome.bundles, sort_keys=True)
+            bundles = _bundles(outcome)
             if any(
                 row["pixel_digest"] == outcome.pixel_digest != "" and row["bundles"] != bundles
                 for row in current
             ):
                 return Commit(0, to_remove)
             issued = sum(
-                self._record(db, job, outcome, reported, current, bundles, now)
-                for reported in outcome.results
+                self._record(db, job, outcome, reported, current, now) for reported in outcome.results
             )
             return Commit(issued, to_remove)
 
@@ -93,7 +95,6 @@ class Results:
         outcome: Outcome,
         reported: Reported,
         current: list[sqlite3.Row],
-        bundles: str,
         now: float,
     ) -> bool:
         """Returns whether the result is issued."""
@@ -117,18 +118,36 @@ class Results:
                 row for row in current if not reported.analysis or row["analysis"] in ("", reported.analysis)
             ]
             _retire(db, [row["id"] for row in rivals], "replaced", now)
-        result = db.execute(
-            """INSERT INTO results (job_id, analysis, revision, status, state, identity, pixel_digest,
-                   verdict_digest, bundles, summary, created_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)""",
-            [
-                *(job["id"], reported.analysis, reported.revision, reported.status),
-                *("redundant" if redundant else "current", reported.identity if issued else None),
-                *(outcome.pixel_digest, reported.verdict_digest, bundles, json.dumps(reported.summary), now),
-            ],
-        ).lastrowid
-        if issued and result:
+        result = _insert(db, job, outcome, reported, "redundant" if redundant else "current", now)
+        if issued:
             outbox.add(db, result, reported, self._destinations, now)
         return issued
+
+
+def _insert(
+    db: sqlite3.Connection, job: sqlite3.Row, outcome: Outcome, reported: Reported, state: str, now: float
+) -> int:
+    identity = reported.identity if reported.objects and state == "current" else None
+    (result,) = db.execute(
+        """INSERT INTO results (job_id, analysis, revision, status, state, identity, pixel_digest,
+               verdict_digest, bundles, summary, created_at)
+           VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id""",
+        [
+            *(job["id"], reported.analysis, reported.revision, reported.status, state, identity),
+            *(
+                outcome.pixel_digest,
+                reported.verdict_digest,
+                _bundles(outcome),
+                json.dumps(reported.summary),
+                now,
+            ),
+        ],
+    ).fetchone()
+    return int(result)
+
+
+def _bundles(outcome: Outcome) -> str:
+    return json.dumps(outcome.bundles, sort_keys=True)
 
 
 def _job(db: sqlite3.Connection, job_id: int) -> sqlite3.Row:

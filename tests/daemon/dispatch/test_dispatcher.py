@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -149,3 +150,22 @@ with Attempt.create(Spool(pathlib.Path({str(bench.spool.root)!r})), 1).beating(0
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.returncode == 1
     assert "job_timeout_seconds" in done.stdout
+
+
+def test_a_file_that_can_never_be_read_is_parked_and_costs_no_worker(bench):
+    bench.receive(film())
+    path = bench.spool.path(*bench.column("SELECT path FROM instances"))
+    path.unlink()
+    path.mkdir()
+    for _ in range(6):
+        bench.work()
+        bench.now += 11
+    assert bench.column("SELECT state FROM jobs") == ["parked"]
+
+
+def test_a_gateway_that_starts_takes_nothing_from_a_worker_that_is_writing(bench, monkeypatch):
+    sync = os.fsync
+    bench.receive(film())
+    monkeypatch.setattr(os, "fsync", lambda file: (bench.spool.prepare(), sync(file)))
+    bench.work()
+    assert len(bench.deliver()) == 3

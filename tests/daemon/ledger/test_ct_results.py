@@ -2,6 +2,7 @@ import pytest
 
 from harness.scans import scan
 from preread.ledger.arrivals import AssociationState
+from preread_inference.analyses.lung_patterns import LungPatterns
 
 
 @pytest.fixture
@@ -58,4 +59,11 @@ def test_a_wrong_series_that_completes_after_its_correction_does_not_undo_it(wor
     bench.arrivals.end_association(wrong, AssociationState.BROKEN, bench.now)
 
     assert [each.PatientID for each in corrected + work([])] == ["OTHER"] * 3
-    assert bench.column("SELECT state FROM results") == ["current"]
+    assert bench.column("SELECT state FROM results") == ["current", "withdrawn"]
+
+
+def test_a_fault_in_a_shadow_analysis_costs_no_other_its_result(bench, reader, monkeypatch):
+    monkeypatch.setattr(LungPatterns, "read", lambda *_, **__: 1 / 0)
+    bench.restart(reader, send=("ct_region",))
+    assert len(bench.work_series(scan("chest-normal"))) == 3
+    assert bench.column("SELECT status FROM results") == ["analysed", "failed"]
