@@ -15,9 +15,9 @@ import redis
 import typer
 
 from benchmarks.chaos import studies as corpus
-from benchmarks.chaos.machine import Service, filled, small_disk
 from benchmarks.chaos.peers import DROP, HOST, Modality, Pacs
 from benchmarks.chaos.verdict import WRONG, outcome
+from benchmarks.machine import Service, filled, small_disk
 from preread.demo import free_port
 from preread.ledger.audit import Entry, trail
 from preread.ledger.database import LEDGER, Database

@@ -1,6 +1,6 @@
 """Read one radiograph or CT series from its files. The daemon and `preread analyze` both do it this way."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,7 +30,7 @@ class Examination:
         return Result(reading, self.subject, identity, replaces)
 
 
-def examine(paths: Sequence[Path], reader: Reader) -> Examination:
+def examine(paths: Sequence[Path], reader: Reader, defer: Collection[str] = ()) -> Examination:
     """Whatever is wrong with the files ends in a reading. Only a fault of the machine is raised."""
     source = None
     try:
@@ -42,9 +42,9 @@ def examine(paths: Sequence[Path], reader: Reader) -> Examination:
         if header.kind is Kind.CT:
             series = Series.open(paths)
             source = series.header
-            return Examination(reader.read_series(series), source, series, series.pixel_digest)
+            return Examination(reader.read_series(series, defer), source, series, series.pixel_digest)
         film = Radiograph.from_dicom(open_dicom(paths[0]))
-        return Examination(reader.read(film), source, film, film.pixel_digest)
+        return Examination(reader.read(film, defer), source, film, film.pixel_digest)
     except OutOfScopeError as error:
         return Examination([Reading.out_of_scope(str(error))])
     except UnreadableImageError as error:

@@ -2,7 +2,6 @@
 
 import fcntl
 import os
-import sqlite3
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -18,6 +17,7 @@ from preread.dispatch.local import LocalWorkers
 from preread.housekeeping import Housekeeping
 from preread.intake.completion import Completion
 from preread.intake.receiver import MEGABYTE, Receiver
+from preread.intake.registrar import Registrar
 from preread.intake.server import Server
 from preread.ledger.arrivals import Arrivals
 from preread.ledger.database import LEDGER, Database
@@ -63,25 +63,21 @@ def running(config: Config, clock: Callable[[], float] = time.time) -> Iterator[
             for courier in couriers:
                 courier.loop.wake()
 
-        carrier = _carrier(config)
+        carrier = _carrier(config, lambda: dispatch.wake())
         dispatcher = Dispatcher(config.queue, plan, spool, jobs, results, carrier, clock, wake_couriers)
-        dispatch = Loop("dispatch", dispatcher.step)
+        dispatch: Loop = Loop("dispatch", dispatcher.step)
         completion = Loop("completion", Completion(config.listen, arrivals, clock, dispatch.wake).close_due)
+        registrar = Registrar(spool, arrivals, dispatch.wake, completion.wake)
         housekeeping = Loop(
             "housekeeping", Housekeeping(config.storage, spool, Retention(database), clock).step
         )
         limits = (config.listen.max_object_mb * MEGABYTE, config.storage.min_free_mb * MEGABYTE)
-        server = Server(
-            config.listen, Receiver(spool, arrivals, clock, *limits), dispatch.wake, completion.wake
-        )
+        server = Server(config.listen, Receiver(spool, arrivals, registrar, clock, *limits))
 
         stack.callback(carrier.stop)
         carrier.start()
-        try:
-            arrivals.break_open_associations(clock())
-        except sqlite3.Error as error:
-            raise OperatorError(f"cannot write to the ledger: {error}") from None
-        loops = [*(courier.loop for courier in couriers), dispatch, completion, housekeeping]
+        registrar.recover(clock())
+        loops = [*(courier.loop for courier in couriers), dispatch, completion, registrar.loop, housekeeping]
         stack.callback(stop_all, loops)
         for loop in loops:
             loop.start()
@@ -114,9 +110,9 @@ def _plan(config: Config) -> Plan:
     return Plan(hashes(bundles), tuple(name for name, mode in modes.items() if mode is Mode.SEND))
 
 
-def _carrier(config: Config) -> Carrier:
+def _carrier(config: Config, on_done: Callable[[], None]) -> Carrier:
     if config.queue.broker_url is None:
-        return LocalWorkers(config)
+        return LocalWorkers(config, on_done)
     from preread.dispatch.broker import Broker  # Celery is slow to import
 
     return Broker(config.queue)

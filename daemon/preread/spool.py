@@ -47,12 +47,17 @@ class Spool:
         path = (folder or self._partial) / secrets.token_hex(16)
         return Draft(path, os.fdopen(os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, _PRIVATE_FILE), "r+b"))
 
-    def store(self, draft: "Draft") -> str:
-        """Keep a received object."""
-        relative = f"{RECEIVED}/{draft.path.name[:2]}/{draft.path.name}.dcm"
+    def store(self, draft: "Draft", association: int) -> str:
+        """Keep a received object. Its name says which association brought it, should the ledger miss that."""
+        relative = f"{_received_by(association)}{draft.path.name}.dcm"
         self.make_folder(self.path(relative).parent)
         draft.keep_as(self.path(relative))
         return relative
+
+    def received_in(self, association: int) -> set[str]:
+        return {
+            str(path.relative_to(self.root)) for path in self.root.glob(f"{_received_by(association)}*.dcm")
+        }
 
     def write(self, relative: str, content: bytes) -> None:
         """All of the file appears, or none of it."""
@@ -118,6 +123,10 @@ class Draft:
         self.path.unlink(missing_ok=True)
         with suppress(OSError):  # closing writes the buffer out, which a full disk refuses
             self.file.close()
+
+
+def _received_by(association: int) -> str:
+    return f"{RECEIVED}/by-{association // 100}/{association}-"
 
 
 def _remove(path: Path) -> None:

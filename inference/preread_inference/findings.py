@@ -24,6 +24,8 @@ class Status(StrEnum):
     ANALYSED = "analysed"
     DECLINED = "declined"
     FAILED = "failed"
+    DEFERRED = "deferred"
+    """It applies, and the caller asked for it not to be run now. This is never reported."""
 
 
 class Doubt(StrEnum):

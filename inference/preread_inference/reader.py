@@ -1,7 +1,7 @@
 """The serving path: check the view and the population, then run each analysis that applies."""
 
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -65,6 +65,11 @@ class Reader:
                 self._ensembles[name] = Ensemble(self.bundles[name], self._runtime)
             return self._ensembles[name]
 
+    def all_but(self, names: Collection[str]) -> set[str]:
+        """The analyses that can be deferred if these are to run."""
+        needed = {*names, *(each.follows for each in self._analyses if each.name in names)}
+        return {each.name for each in self._analyses} - needed
+
     def warm_up(self) -> None:
         """Run every member in the shape that studies will have, so that a fault of the device shows now."""
         for name in self.bundles:
@@ -75,7 +80,7 @@ class Reader:
             if ensemble.locator:
                 ensemble.locator.run(np.zeros((1, 1, WHOLE_FILM_PX, WHOLE_FILM_PX), np.float32))
 
-    def read(self, film: Radiograph) -> list[Reading]:
+    def read(self, film: Radiograph, defer: Collection[str] = ()) -> list[Reading]:
         if min(film.pixels.shape) < MIN_SIDE_PX:
             return [Reading.out_of_scope(f"the image is smaller than {MIN_SIDE_PX} pixels on a side")]
         if np.ptp(film.exposed) == 0:
@@ -93,28 +98,34 @@ class Reader:
         if call.mirrored:
             notes.append("The heart appears on the right (flipped film or dextrocardia): check the sides.")
         return [
-            self._run(each.name, partial(each.read, film, mirrored=call.mirrored), film.age_years, notes)
+            Reading(each.name, Status.DEFERRED)
+            if each.name in defer
+            else self._run(each.name, partial(each.read, film, mirrored=call.mirrored), film.age_years, notes)
             for each in accepting
         ]
 
     def view(self, film: Radiograph) -> ViewCall:
         return views.classify_view(self.ensemble(views.NAME), film)
 
-    def read_series(self, series: Series) -> list[Reading]:
+    def read_series(self, series: Series, defer: Collection[str] = ()) -> list[Reading]:
         """Raises UnreadableImageError if more than a few of the slices that it decodes are damaged."""
         while True:
             try:
-                return self._read_series(series)
+                return self._read_series(series, defer)
             except DamagedSliceError as error:
                 series.drop(error)
 
-    def _read_series(self, series: Series) -> list[Reading]:
+    def _read_series(self, series: Series, defer: Collection[str]) -> list[Reading]:
         readings: dict[str, Reading] = {}
         for each in self._analyses:
-            if isinstance(each, SeriesAnalysis) and each.applies(readings):
+            if not isinstance(each, SeriesAnalysis):
+                continue
+            if each.name in defer and (each.follows in defer or each.applies(readings)):
+                readings[each.name] = Reading(each.name, Status.DEFERRED)
+            elif each.applies(readings):
                 read = partial(each.read, series, earlier=readings)
                 readings[each.name] = self._run(each.name, read, age_years(series.header), series.notes)
-        if any(each.status is Status.ANALYSED for each in readings.values()):
+        if any(each.status in (Status.ANALYSED, Status.DEFERRED) for each in readings.values()):
             return list(readings.values())
         first = next(iter(readings.values()), Reading.out_of_scope("no active analysis reads CT"))
         return [replace(first, analysis=None)]

@@ -93,7 +93,7 @@ def test_a_whole_resend_with_more_slices_does_although_the_first_ones_had_gone(w
 def test_a_file_that_a_crash_left_without_a_row_is_set_aside_and_later_removed(bench, after):
     bench.work(film())
     draft = bench.spool.draft()
-    stray = bench.spool.path(bench.spool.store(draft))
+    stray = bench.spool.path(bench.spool.store(draft, 1))
     draft.discard()
     for path in bench.spool.root.glob("*/*/*"):
         os.utime(path, (0, 0))
@@ -108,7 +108,7 @@ def test_a_file_that_a_crash_left_without_a_row_is_set_aside_and_later_removed(b
 
 def test_a_low_disk_refuses_before_it_is_full(bench):
     receiver = replace(bench.receiver, min_free_bytes=bench.spool.free_bytes + 10**10)
-    incoming = Incoming(receiver, "", "", b"")
+    incoming = Incoming(receiver, "", b"")
     incoming.write(encoded(film()))
     with pytest.raises(OSError, match="min_free_mb"):
         receiver.keep(incoming, 1)

@@ -8,6 +8,7 @@ from preread.dispatch.dispatcher import Dispatcher, Plan
 from preread.dispatch.job import Worker, run_job
 from preread.intake.completion import Completion
 from preread.intake.receiver import Incoming, Receiver
+from preread.intake.registrar import Registrar
 from preread.ledger.arrivals import Arrivals, AssociationState
 from preread.ledger.database import Database
 from preread.ledger.jobs import Jobs
@@ -27,7 +28,8 @@ class Bench:
         self.spool.prepare()
         self.database = Database(folder / "ledger.sqlite3")
         self.arrivals, self.outbox = Arrivals(self.database), Outbox(self.database)
-        self.receiver = Receiver(self.spool, self.arrivals, self.clock, 10**9, 0)
+        self.registrar = Registrar(self.spool, self.arrivals, lambda: None, lambda: None)
+        self.receiver = Receiver(self.spool, self.arrivals, self.registrar, self.clock, 10**9, 0)
         self.restart(reader)
 
     def restart(self, reader, send=("pleural_effusion",), destinations=(PACS,), **listen):
@@ -52,10 +54,12 @@ class Bench:
     def receive(self, *datasets, ending=AssociationState.RELEASED, sender="MODALITY"):
         association = self.arrivals.open_association(sender, "127.0.0.1", self.now)
         for dataset in datasets:
-            incoming = Incoming(self.receiver, dataset.SOPClassUID, dataset.SOPInstanceUID, b"")
+            incoming = Incoming(self.receiver, dataset.SOPInstanceUID, b"")
             incoming.write(encoded(dataset))
             self.receiver.keep(incoming, association)
             incoming.discard()
+        while self.registrar.busy:
+            self.registrar.step()
         if ending:
             self.arrivals.end_association(association, ending, self.now)
         return association

@@ -18,6 +18,9 @@ from preread.demo import free_port
 from preread.ledger.audit import trail
 from preread.ledger.database import LEDGER, Database
 
+# Celery's list in Redis for the priority of a radiograph.
+FILM_QUEUE = "preread\x06\x163"
+
 
 def preread(*arguments, **options):
     command = [sys.executable, "-m", "preread", *map(str, arguments)]
@@ -179,6 +182,7 @@ class Site:
     def idle(self):
         """Wait until every series is read and every result has left."""
         work = """SELECT 1 FROM jobs WHERE state IN ('waiting', 'running')
+                  UNION SELECT 1 FROM associations WHERE state = 'open'
                   UNION SELECT 1 FROM series WHERE state = 'receiving'
                   UNION SELECT 1 FROM deliveries WHERE state = 'pending'"""
         wait_for(lambda: not self.ledger(work))

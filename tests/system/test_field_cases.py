@@ -113,6 +113,7 @@ def test_500_mb_stream_to_disk_in_flat_memory(hospital, tmp_path, monkeypatch, t
 
     assert send_files(hospital.port, [tmp_path / "large"], monkeypatch) == [0]
 
+    hospital.site.idle()
     ((path,),) = hospital.site.ledger(
         f"SELECT path FROM instances WHERE sop_instance_uid = '{dataset.SOPInstanceUID}'"
     )

@@ -18,7 +18,7 @@ from benchmarks.chaos.verdict import outcome
 from harness.images import film
 from harness.needs import ROOT, need, tool
 from harness.peers import association, send, wait_for
-from harness.site import listens, preread
+from harness.site import FILM_QUEUE, listens, preread
 from preread_inference.bundle import Bundle
 from preread_inference.runtime import gpu_present
 
@@ -54,23 +54,25 @@ def test_a_job_outlives_its_worker_process(site, pacs, broker):
     send(site.port, film(SOPInstanceUID="1.2.3.9"))
     assert settled(site, pacs, 3)
 
+    site.idle()
     # Stopped first, so that the job is theirs but cannot begin until its image has become a pipe that blocks.
     children = parent.descendants()
     for child in children:
         os.kill(child, signal.SIGSTOP)
     send(site.port, film())
+    wait_for(lambda: len(site.ledger("SELECT path FROM instances")) == 2)
     image = site.data_dir / "spool" / site.ledger("SELECT path FROM instances")[-1][0]
     kept = image.rename(site.folder / "kept")
     os.mkfifo(image)
     for child in children:
         os.kill(child, signal.SIGCONT)
-    wait_for(lambda: list(site.data_dir.glob("spool/jobs/0/2-*/heartbeat")))
+    wait_for(lambda: list(site.data_dir.glob("spool/jobs/0/3-*/heartbeat")))
     for child in children:
         os.kill(child, signal.SIGKILL)
     kept.replace(image)
 
     assert settled(site, pacs, 6)
-    assert site.ledger("SELECT attempts_lost FROM jobs") == [(0,), (1,)]
+    assert site.ledger("SELECT attempts_lost FROM jobs WHERE deferred IS NULL") == [(0,), (1,)]
 
 
 def test_work_goes_on_after_redis_was_away_emptied_and_restarted(site, pacs):
@@ -81,7 +83,7 @@ def test_work_goes_on_after_redis_was_away_emptied_and_restarted(site, pacs):
 
     server = site.redis()
     with redis.Redis("127.0.0.1", site.redis_port) as client:
-        (message,) = wait_for(lambda: client.lrange("preread", 0, -1))
+        (message,) = wait_for(lambda: client.lrange(FILM_QUEUE, 0, -1))
         client.flushall()
     assert len(message) < 4000
     worker = site.worker(config)
@@ -91,7 +93,7 @@ def test_work_goes_on_after_redis_was_away_emptied_and_restarted(site, pacs):
     site.redis()
     send(site.port, film(SOPInstanceUID="1.2.3.9"))
     assert settled(site, pacs, 6)
-    assert site.ledger("SELECT attempts_lost FROM jobs") == [(0,), (0,)]
+    assert site.ledger("SELECT attempts_lost FROM jobs WHERE deferred IS NULL") == [(0,), (0,)]
     assert worker.terminate() == 0
 
 
@@ -109,7 +111,7 @@ def test_a_worker_with_another_bundle_leaves_service_and_costs_the_study_nothing
     assert "different bundles for pleural_effusion" in odd.log
     site.worker(config)
     assert settled(site, pacs, 3)
-    assert site.ledger("SELECT attempts_lost FROM jobs") == [(0,)]
+    assert site.ledger("SELECT attempts_lost FROM jobs WHERE deferred IS NULL") == [(0,)]
 
 
 @pytest.mark.skipif(gpu_present(), reason="this machine has a GPU")
@@ -174,7 +176,10 @@ def test_a_study_that_crashes_every_worker_is_parked_and_the_others_go_on(site, 
     send(site.port, film(StudyID="X", SOPInstanceUID="1.2.3.9"), film())
 
     assert settled(site, pacs, 4)
-    assert site.ledger("SELECT state, attempts_lost FROM jobs") == [("parked", 2), ("done", 0)]
+    assert site.ledger("SELECT state, attempts_lost FROM jobs WHERE deferred IS NULL") == [
+        ("parked", 2),
+        ("done", 0),
+    ]
     assert "failed repeatedly" in pacs.stored[-1].ImageComments
 
 

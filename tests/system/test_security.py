@@ -13,7 +13,7 @@ from pydicom import uid
 from harness.images import film, saved
 from harness.needs import tool
 from harness.peers import association, send, wait_for
-from harness.site import listens, preread
+from harness.site import FILM_QUEUE, listens, preread
 from preread.demo import free_port
 
 SECRETS = ("Testname", "PID-7781", "ACC-5512", "19600102")
@@ -159,8 +159,8 @@ def test_logs_and_broker_hold_no_patient_data_even_when_errors_quote_it(site, pa
     odd = {"StudyDate": "Testname", "PatientAge": "PID-7781", "SpecificCharacterSet": "ACC-5512"}
     send(site.port, film(StudyID="X"), film(SOPInstanceUID="1.2.3.8"), film(SOPInstanceUID="1.2.3.9", **odd))
     with redis.Redis("127.0.0.1", site.redis_port) as client:
-        wait_for(lambda: client.llen("preread") == 3)
-        messages = [json.loads(each) for each in client.lrange("preread", 0, -1)]
+        wait_for(lambda: client.llen(FILM_QUEUE) == 3)
+        messages = [json.loads(each) for each in client.lrange(FILM_QUEUE, 0, -1)]
     site.worker(config)
     site.idle()
 
@@ -180,14 +180,14 @@ def test_a_worker_refuses_a_pickle(site, pacs):
     site.gateway(config)
     send(site.port, film())
     with redis.Redis("127.0.0.1", site.redis_port) as client:
-        message = json.loads(*wait_for(lambda: client.lrange("preread", 0, -1)))
+        message = json.loads(*wait_for(lambda: client.lrange(FILM_QUEUE, 0, -1)))
         body = base64.b64encode(b"cos\nmkdir\n(Vunpickled\ntR.").decode()
         pickled = {
             "content-type": "application/x-python-serialize",
             "content-encoding": "binary",
             "body": body,
         }
-        client.rpush("preread", json.dumps(message | pickled))
+        client.rpush(FILM_QUEUE, json.dumps(message | pickled))
 
     site.worker(config).wait_for_line("untrusted content")
 
@@ -202,10 +202,10 @@ def test_the_audit_trail_says_who_sent_what_which_bundle_read_it_and_where_it_we
     wait_for(lambda: len(pacs.stored) == 6)
     site.idle()
 
-    received, effusion, _, *deliveries = map(
-        json.loads, preread("audit", "--config", config, "ACC-5512").stdout.splitlines()
-    )
+    entries = list(map(json.loads, preread("audit", "--config", config, "ACC-5512").stdout.splitlines()))
 
+    received, effusion = entries[:2]
+    deliveries = [each for each in entries if each["event"] == "delivered"]
     assert (received["sender"], received["address"], received["study_uid"]) == (
         "MODALITY",
         "127.0.0.1",

@@ -17,6 +17,8 @@ from preread.tls import client_context
 TASK = "preread.run_job"
 QUEUE = "preread"
 _TIMEOUT_SECONDS = 3
+# On Redis, Celery keeps a list for each of the priorities 0, 3, 6 and 9.
+_STEP = 3
 
 
 def celery_app(settings: Queue) -> Celery:
@@ -39,6 +41,8 @@ def celery_app(settings: Queue) -> Celery:
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
         broker_transport_options={"socket_connect_timeout": _TIMEOUT_SECONDS, "socket_keepalive": True},
+        # Together these keep a busy worker from reserving a job that a more urgent one should pass.
+        task_acks_late=True,
         worker_prefetch_multiplier=1,
         worker_enable_remote_control=False,
         worker_hijack_root_logger=False,
@@ -60,7 +64,9 @@ class Broker:
 
     def send(self, job: Job) -> None:
         with self._connected() as connection:
-            self._app.send_task(TASK, [job.model_dump(mode="json")], connection=connection)
+            self._app.send_task(
+                TASK, [job.model_dump(mode="json")], connection=connection, priority=_STEP * job.priority
+            )
 
     def backlog(self) -> int:
         with self._connected() as connection:

@@ -10,7 +10,7 @@ class CarrierError(Exception):
 
 
 class Carrier(Protocol):
-    """Takes jobs to workers. It may lose them or deliver them twice: the dispatcher copes with both."""
+    """Takes jobs to workers, the most urgent first. It may lose them or deliver them twice."""
 
     capacity: int
     """How many jobs to have out at a time."""

@@ -10,7 +10,7 @@ from preread.config import Queue
 from preread.dispatch.attempt import Attempt
 from preread.dispatch.carrier import Carrier, CarrierError
 from preread.dispatch.messages import Job, Outcome
-from preread.ledger.jobs import Jobs, WaitingJob
+from preread.ledger.jobs import Jobs, Priority, WaitingJob
 from preread.ledger.results import Results
 from preread.spool import Spool
 
@@ -34,7 +34,11 @@ class _Lease:
     attempt: Attempt
     job: Job | None
     """None for an attempt that an earlier gateway started."""
+    priority: int
+    not_before: float
     renewed_at: float
+    finished: bool = False
+    """Its outcome is there, and waits for its time."""
     heartbeat: bytes | None = None
 
 
@@ -55,7 +59,8 @@ class Dispatcher:
         self._jobs, self._results, self._carrier = jobs, results, carrier
         self._clock, self._timer, self._on_end = clock, timer, on_end
         self._leases = {
-            job: _Lease(Attempt(spool, name), None, timer()) for job, name in jobs.running().items()
+            job: _Lease(Attempt(spool, name), None, priority, not_before, timer())
+            for job, name, priority, not_before in jobs.running()
         }
         self._unsent: list[Job] = []
         self._offered_at = self._progress_at = timer()
@@ -74,8 +79,7 @@ class Dispatcher:
                 del self._leases[job_id]
                 self._progress_at = self._timer()
                 self._on_end()
-        room = 0 if self.draining else max(0, self._carrier.capacity - len(self._leases))
-        for waiting in self._jobs.waiting(room):
+        while not self.draining and (waiting := self._jobs.next_waiting(self._least_urgent_with_room())):
             self._start(waiting)
         self._offer()
         if not self._leases:
@@ -86,11 +90,22 @@ class Dispatcher:
             else _STALLED_POLL_SECONDS
         )
 
+    def _least_urgent_with_room(self) -> int:
+        """A job competes for room only with those that are as urgent: the carrier lets it pass the rest."""
+        out = sorted(lease.priority for lease in self._leases.values() if not lease.finished)
+        return out[self._carrier.capacity - 1] - 1 if len(out) >= self._carrier.capacity else max(Priority)
+
     def _has_ended(self, job_id: int, lease: _Lease) -> bool:
+        early = self._clock() < lease.not_before
+        if lease.finished and early:
+            return False
         try:
             outcome = lease.attempt.outcome()
         except ValueError:
             return self._requeue(job_id, lease, "its outcome is not valid", lost=True)
+        if outcome and early:
+            lease.finished, lease.heartbeat = True, b""
+            return False
         if outcome:
             self._commit(job_id, lease.attempt, outcome)
             return True
@@ -143,6 +158,8 @@ class Dispatcher:
             paths=waiting.paths,
             bundles=self._plan.bundles,
             send=self._plan.send,
+            deferred=waiting.deferred,
+            priority=waiting.priority,
             history=self._results.history(waiting.id),
             lease_seconds=self._settings.lease_seconds,
             timeout_seconds=self._settings.job_timeout_seconds,
@@ -153,7 +170,7 @@ class Dispatcher:
         except Exception:
             attempt.discard()
             raise
-        self._leases[job.id] = _Lease(attempt, job, self._timer())
+        self._leases[job.id] = _Lease(attempt, job, job.priority, waiting.not_before, self._timer())
         self._unsent.append(job)
         self._progress_at = self._timer()
 

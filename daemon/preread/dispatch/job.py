@@ -3,7 +3,7 @@
 import errno
 import time
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 
@@ -21,7 +21,7 @@ from preread.results.verdict import verdict_digest
 from preread.spool import Spool
 from preread_inference.bundle import hashes
 from preread_inference.errors import OperatorError, UnreadableImageError, unexpected
-from preread_inference.findings import Reading
+from preread_inference.findings import Reading, Status
 from preread_inference.imaging.header import Header, Kind, open_dicom
 from preread_inference.reader import Reader
 from preread_inference.runtime import Runtime, available_cores
@@ -86,7 +86,7 @@ def _outcome(job: Job, attempt: Attempt, worker: Worker) -> Outcome:
         examination = failed("reading the image failed repeatedly", _filing_header(paths[0]))
     else:
         try:
-            examination = examine(paths, worker.reader)
+            examination = examine(paths, worker.reader, worker.reader.all_but(job.deferred or job.send))
         except OSError as error:
             if not worker.spool.mounted:
                 raise
@@ -104,11 +104,17 @@ def _outcome(job: Job, attempt: Attempt, worker: Worker) -> Outcome:
 
 
 def _reported(examination: Examination, job: Job, attempt: Attempt) -> Outcome:
-    results = [_report(reading, examination, job, attempt) for reading in examination.readings]
+    readings = [each for each in examination.readings if each.status is not Status.DEFERRED]
+    deferred = [each.analysis or "" for each in examination.readings if each.status is Status.DEFERRED]
+    if job.deferred:
+        # What speaks for no analysis is here about the deferred ones alone, and must not touch the others.
+        named = (replace(each, analysis=each.analysis or job.deferred[0]) for each in readings)
+        readings, deferred = [each for each in named if each.analysis in job.deferred], []
     return Outcome(
         pixel_digest=examination.pixel_digest,
         bundles=job.bundles,
-        results=tuple(results),
+        results=tuple(_report(reading, examination, job, attempt) for reading in readings),
+        deferred=tuple(deferred),
         gave_up=job.give_up,
     )
 
@@ -127,7 +133,7 @@ def _report(reading: Reading, examination: Examination, job: Job, attempt: Attem
     earlier = issued.get(analysis) or (None if analysis else next(iter(issued.values()), None))
     sending = analysis in job.send if analysis else bool(job.send)
     identity, objects = "", {}
-    if examination.source is not None and sending and (reading.in_scope or earlier):
+    if examination.source is not None and sending and not job.deferred and (reading.in_scope or earlier):
         result = examination.result(reading, revision, Identity(earlier) if earlier else None)
         files = build_objects(result, examination.source, datetime.now())
         identity = result.identity.digest

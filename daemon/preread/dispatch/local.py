@@ -1,9 +1,11 @@
 """Worker processes of the gateway's own, for a site without a broker."""
 
+import itertools
 import multiprocessing
 import queue
 import signal
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
 
@@ -54,10 +56,11 @@ class WorkerProcess:
 
 
 class LocalWorkers:
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, on_done: Callable[[], None]) -> None:
         self.capacity = 2 * config.queue.workers
-        self._config = config
-        self._jobs: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
+        self._config, self._on_done = config, on_done
+        self._jobs: queue.PriorityQueue[tuple[int, int, Job | None]] = queue.PriorityQueue()
+        self._order = itertools.count()
         self._stopping = threading.Event()
         self._processes: dict[int, WorkerProcess] = {}
         self._threads: list[threading.Thread] = []
@@ -70,7 +73,7 @@ class LocalWorkers:
             self._threads[-1].start()
 
     def send(self, job: Job) -> None:
-        self._jobs.put(job)
+        self._jobs.put((job.priority, next(self._order), job))
 
     def backlog(self) -> int:
         return self._jobs.qsize()
@@ -78,7 +81,7 @@ class LocalWorkers:
     def stop(self) -> None:
         self._stopping.set()
         for _ in self._threads:
-            self._jobs.put(None)
+            self._jobs.put((0, next(self._order), None))
         for process in list(self._processes.values()):
             process.kill()
 
@@ -89,8 +92,9 @@ class LocalWorkers:
                 if process is None:
                     process = self._processes[slot] = WorkerProcess(self._config)
                     process.wait_ready()
-                if (job := self._jobs.get()) and not self._stopping.is_set():
+                if (job := self._jobs.get()[2]) and not self._stopping.is_set():
                     process.run(job)
+                    self._on_done()
                 continue
             except OperatorError as fault:
                 log.error("worker out of service; starting it again", cause=str(fault))

@@ -25,6 +25,9 @@ class Job(Record):
     bundles: dict[str, str]
     send: tuple[str, ...]
     """The analyses whose results become DICOM objects."""
+    deferred: tuple[str, ...] = ()
+    """If given, an earlier job has read the source and put these analyses off. Only they are reported."""
+    priority: int = 0
     history: History
     lease_seconds: float
     timeout_seconds: float
@@ -49,4 +52,6 @@ class Outcome(Record):
     """Empty where no pixels were decoded."""
     bundles: dict[str, str]
     results: tuple[Reported, ...]
+    deferred: tuple[str, ...] = ()
+    """The analyses in shadow that apply, and are left to a later job."""
     gave_up: bool = False

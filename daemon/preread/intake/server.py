@@ -3,7 +3,6 @@
 import socket
 import sqlite3
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -17,33 +16,33 @@ from preread.config import Listen
 from preread.intake import contexts
 from preread.intake.admission import HANDSHAKE_SECONDS, Admission, certificate_subject
 from preread.intake.receiver import Incoming, Receiver, TooLargeError
+from preread.intake.registrar import Ended
 from preread.intake.streaming import Sink, Stream
+from preread.intake.waiting import sleep_until_needed
 from preread.ledger.arrivals import AssociationState
 from preread.loop import Loop
 from preread.network import application_entity, tune_connection
 from preread_inference.errors import OperatorError
-from preread_inference.imaging.header import Kind
 
 log = structlog.get_logger(__name__)
 
 SUCCESS, OUT_OF_RESOURCES, CANNOT_UNDERSTAND = 0x0000, 0xA700, 0xC000
 _VERIFICATION = "1.2.840.10008.1.1"
-_SWEEP_SECONDS = 2.0
+_SWEEP_SECONDS, _CLOSING_SECONDS = 2.0, 0.005
 
 
 @dataclass
 class _Session:
     stream: Stream
     certificate: str | None
+    sockets: tuple[socket.socket, ...]
     ledger_id: int | None = None
     ending: AssociationState | None = None
 
 
 class Server:
-    def __init__(
-        self, settings: Listen, receiver: Receiver, on_job: Callable[[], None], on_end: Callable[[], None]
-    ) -> None:
-        self._settings, self._receiver, self._on_job, self._on_end = settings, receiver, on_job, on_end
+    def __init__(self, settings: Listen, receiver: Receiver) -> None:
+        self._settings, self._receiver = settings, receiver
         self._admission = Admission(settings)
         self._sessions: dict[Association, _Session] = {}
         self._sweeper = Loop("associations", self._sweep)
@@ -96,8 +95,9 @@ class Server:
     def _requested(self, event: Event) -> None:
         if self._admission.request(event.assoc):
             contexts.negotiate(event)
+            sockets = sleep_until_needed(event.assoc)
             stream = Stream(event.assoc, partial(Incoming, self._receiver))
-            self._sessions[event.assoc] = _Session(stream, certificate_subject(event.assoc))
+            self._sessions[event.assoc] = _Session(stream, certificate_subject(event.assoc), sockets)
             self._sweeper.wake()
 
     def _store(self, event: Event) -> int:
@@ -110,7 +110,7 @@ class Server:
                 session.ledger_id = self._receiver.arrivals.open_association(
                     sender.ae_title, sender.address, self._receiver.clock(), session.certificate
                 )
-            header = self._receiver.keep(incoming, session.ledger_id)
+            self._receiver.keep(incoming, session.ledger_id)
         except TooLargeError as error:
             log.error("an object is refused", sender=sender.ae_title, cause=str(error))
             return CANNOT_UNDERSTAND
@@ -119,12 +119,6 @@ class Server:
             return OUT_OF_RESOURCES
         finally:
             session.stream.answered(incoming)
-        if header is None:
-            log.debug("unchanged resend", sender=sender.ae_title)
-        elif header.kind is Kind.OTHER:
-            log.info("stored, not read", sender=sender.ae_title, reason=header.reason)
-        elif header.kind is Kind.RADIOGRAPH:
-            self._on_job()
         return SUCCESS
 
     def _ended(self, event: Event, state: AssociationState) -> None:
@@ -133,18 +127,21 @@ class Server:
             self._sweeper.wake()
 
     def _sweep(self) -> float | None:
-        """Tell the ledger of each association that is over, however it ended, until the ledger takes it."""
+        """Close each association that is over, however it ended. Its reader must have stored its last."""
         for association, session in list(self._sessions.items()):
-            if session.ending:
-                association.join(1)
-            if association.is_alive():
+            if association.dul.is_alive():
                 continue
+            if not session.ending:
+                association.join(1)
             session.stream.close()
+            for each in session.sockets:
+                each.close()
             if session.ledger_id is not None:
                 ending = session.ending or AssociationState.BROKEN
-                self._receiver.arrivals.end_association(session.ledger_id, ending, self._receiver.clock())
-                self._on_end()
+                self._receiver.registrar.add(Ended(session.ledger_id, ending, self._receiver.clock()))
             del self._sessions[association]
+        if any(session.ending for session in list(self._sessions.values())):
+            return _CLOSING_SECONDS
         return _SWEEP_SECONDS if self._sessions else None
 
 

@@ -1,11 +1,12 @@
 """Associations, the objects that came through them, and what is known of their senders."""
 
 import sqlite3
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from enum import StrEnum
 
 from preread.ledger.database import Database
-from preread.ledger.jobs import add_job
+from preread.ledger.jobs import add_job, cancel_early_job
 from preread_inference.imaging.header import Header, Kind
 
 
@@ -27,6 +28,8 @@ class Owner:
 class Arrival:
     header: Header
     owner: Owner
+    association: int
+    at: float
     path: str
     file_digest: str
     encoded_pixels_digest: str | None
@@ -79,73 +82,34 @@ class Arrivals:
                 "UPDATE associations SET state = ?, ended_at = ? WHERE id = ?", [state, now, association]
             )
 
-    def break_open_associations(self, now: float) -> None:
-        """No association outlives the gateway that accepted it."""
+    def open_associations(self) -> dict[int, set[str]]:
+        """Each with the paths of the objects that it is known to have brought."""
         with self._database.transaction() as db:
-            db.execute("UPDATE associations SET state = 'broken', ended_at = ? WHERE state = 'open'", [now])
-
-    def record(self, arrival: Arrival, association: int, now: float) -> Recorded:
-        """A radiograph is complete, so it gets its job here."""
-        header = arrival.header
-        with self._database.transaction() as db:
-            latest = db.execute(
-                "SELECT * FROM instances WHERE sop_instance_uid = ? ORDER BY id DESC LIMIT 1",
-                [header.sop_instance_uid],
-            ).fetchone()
-            if latest and latest["file_digest"] == arrival.file_digest and not _unread(db, header):
-                # A slice that retention has removed is kept again, in case new ones follow it.
-                restored = header.kind is Kind.CT and latest["kept_since"] is None
-                if restored:
-                    db.execute(
-                        "UPDATE instances SET path = ?, kept_since = ? WHERE id = ?",
-                        [arrival.path, now, latest["id"]],
+            return {
+                association: {
+                    path
+                    for (path,) in db.execute(
+                        "SELECT path FROM instances WHERE association_id = ?", [association]
                     )
-                return Recorded(new=False, file_needed=restored)
-            series = db.execute(
-                """INSERT INTO series
-                       (series_uid, owner_digest, study_uid, patient_id, accession_number, named_since)
-                   VALUES (:series_uid, :digest, :study_uid, :patient_id, :accession_number, :now)
-                   ON CONFLICT DO UPDATE
-                   SET patient_id = :patient_id, accession_number = :accession_number, named_since = :now
-                   RETURNING id, state""",
-                asdict(arrival.owner) | {"series_uid": header.series_uid, "now": now},
-            ).fetchone()
-            instance = _id(
-                db.execute(
-                    """INSERT INTO instances (series_id, association_id, sop_class_uid, sop_instance_uid,
-                           exposure_uid, kind, reason_not_read, position_mm, path, file_digest,
-                           encoded_pixels_digest, received_at, kept_since)
-                       VALUES (:series, :association, :sop_class_uid, :sop_instance_uid,
-                           :exposure_uid, :kind, :reason, :position_mm, :path, :file_digest,
-                           :encoded_pixels_digest, :now, :now)
-                       RETURNING id""",
-                    vars(header)
-                    | vars(arrival)
-                    | {"series": series["id"], "association": association, "now": now},
-                )
-            )
-            if header.kind is Kind.RADIOGRAPH:
-                add_job(
-                    db,
-                    series["id"],
-                    header.kind,
-                    header.sop_instance_uid,
-                    header.exposure_uid,
-                    [instance],
-                    now,
-                )
-            elif header.kind is Kind.CT and series["state"] != "receiving":
-                if series["state"] == "complete" and not latest:
-                    _demote_senders(db, series["id"], now)
-                db.execute("UPDATE series SET state = 'receiving' WHERE id = ?", [series["id"]])
-        return Recorded(new=True, file_needed=True)
+                }
+                for (association,) in db.execute(
+                    "SELECT id FROM associations WHERE state = 'open'"
+                ).fetchall()
+            }
 
-    def open_series(self) -> list[OpenSeries]:
+    def record(self, arrivals: Sequence[Arrival]) -> list[Recorded]:
         with self._database.transaction() as db:
-            receiving = db.execute("SELECT id FROM series WHERE state = 'receiving'").fetchall()
-            return [_open_series(db, series) for (series,) in receiving]
+            return [_record(db, arrival) for arrival in arrivals]
 
-    def complete(self, series: OpenSeries, whole: bool | None, now: float) -> bool:
+    def receiving(self) -> list[int]:
+        with self._database.transaction() as db:
+            return [series for (series,) in db.execute("SELECT id FROM series WHERE state = 'receiving'")]
+
+    def open_series(self, series: int) -> OpenSeries:
+        with self._database.transaction() as db:
+            return _open_series(db, series)
+
+    def complete(self, series: OpenSeries, whole: bool | None, now: float, not_before: float) -> bool:
         """Give the series its job, unless a slice has come since `series` was read."""
         with self._database.transaction() as db:
             rows = _slices(db, series.id)
@@ -156,12 +120,79 @@ class Arrivals:
             ).fetchone()
             kept = [row["id"] for row in rows if row["kept_since"] is not None]
             exposure = min(row["exposure_uid"] for row in rows)
-            add_job(db, series.id, Kind.CT, series_uid, exposure, kept, now, partial=len(kept) < len(rows))
+            add_job(
+                db,
+                series.id,
+                Kind.CT,
+                series_uid,
+                exposure,
+                kept,
+                now,
+                partial=len(kept) < len(rows),
+                not_before=not_before,
+            )
             db.executemany(
                 "UPDATE senders SET whole_series_seen = IIF(?, whole_series_seen + 1, 0) WHERE ae_title = ?",
                 {(whole, visit.sender) for visit in series.visits if whole is not None},
             )
         return True
+
+
+def _record(db: sqlite3.Connection, arrival: Arrival) -> Recorded:
+    """A radiograph is complete, so it gets its job here."""
+    header, now = arrival.header, arrival.at
+    latest = db.execute(
+        "SELECT * FROM instances WHERE sop_instance_uid = ? ORDER BY id DESC LIMIT 1",
+        [header.sop_instance_uid],
+    ).fetchone()
+    if latest and latest["file_digest"] == arrival.file_digest and not _unread(db, header):
+        # A slice that retention has removed is kept again, in case new ones follow it.
+        restored = header.kind is Kind.CT and latest["kept_since"] is None
+        if restored:
+            db.execute(
+                "UPDATE instances SET path = ?, kept_since = ? WHERE id = ?",
+                [arrival.path, now, latest["id"]],
+            )
+        # The file is known already if a commit that reported an error had reached the disk all the same.
+        return Recorded(new=False, file_needed=restored or latest["path"] == arrival.path)
+    series = db.execute(
+        """INSERT INTO series
+               (series_uid, owner_digest, study_uid, patient_id, accession_number, named_since, urgent)
+           VALUES (:series_uid, :digest, :study_uid, :patient_id, :accession_number, :now, :urgent)
+           ON CONFLICT DO UPDATE
+           SET patient_id = :patient_id, accession_number = :accession_number, named_since = :now,
+                   urgent = MAX(urgent, :urgent)
+           RETURNING id, state""",
+        asdict(arrival.owner) | {"series_uid": header.series_uid, "now": now, "urgent": header.urgent},
+    ).fetchone()
+    instance = _id(
+        db.execute(
+            """INSERT INTO instances (series_id, association_id, sop_class_uid, sop_instance_uid,
+                   exposure_uid, kind, reason_not_read, position_mm, path, file_digest,
+                   encoded_pixels_digest, received_at, kept_since)
+               VALUES (:series, :association, :sop_class_uid, :sop_instance_uid,
+                   :exposure_uid, :kind, :reason, :position_mm, :path, :file_digest,
+                   :encoded_pixels_digest, :now, :now)
+               RETURNING id""",
+            vars(header) | vars(arrival) | {"series": series["id"], "now": now},
+        )
+    )
+    if header.kind is Kind.RADIOGRAPH:
+        add_job(
+            db,
+            series["id"],
+            header.kind,
+            header.sop_instance_uid,
+            header.exposure_uid,
+            [instance],
+            now,
+        )
+    elif header.kind is Kind.CT and series["state"] != "receiving":
+        # A series that was being read ahead of its time is not complete yet.
+        if not cancel_early_job(db, series["id"], now) and series["state"] == "complete" and not latest:
+            _demote_senders(db, series["id"], now)
+        db.execute("UPDATE series SET state = 'receiving' WHERE id = ?", [series["id"]])
+    return Recorded(new=True, file_needed=True)
 
 
 def _id(cursor: sqlite3.Cursor) -> int:

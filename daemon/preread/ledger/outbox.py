@@ -17,7 +17,8 @@ _LONGEST_WAIT_SECONDS = 60
 _SENDABLE = f"""FROM deliveries delivery
     JOIN results result ON result.id = result_id JOIN jobs job ON job.id = result.job_id
     WHERE delivery.state = 'pending' AND destination = :destination
-    AND NOT EXISTS (SELECT 1 FROM jobs WHERE source_uid = job.source_uid AND +state IN {UNFINISHED})"""
+    AND NOT EXISTS (SELECT 1 FROM jobs WHERE source_uid = job.source_uid AND +state IN {UNFINISHED}
+                    AND deferred IS NULL)"""
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from preread.config import Destination
 from preread.dispatch.messages import History, Outcome, Reported
 from preread.ledger import outbox
 from preread.ledger.database import Database
+from preread.ledger.jobs import add_shadow_job
 from preread.results.summary import summarise
 from preread.results.verdict import same_amounts, same_anatomy
 from preread_inference.findings import Reading, Status
@@ -63,7 +64,10 @@ class Results:
                 row["owner_digest"] for row in foreign if row["pixel_digest"] == outcome.pixel_digest != ""
             }
             corrected = [row["id"] for row in foreign if row["owner_digest"] in {*owners, *twins}]
-            to_remove = _retire(db, corrected, "withdrawn", now)
+            # Shadow analyses may run after a later copy's job, and the job before them has seen to this.
+            to_remove = _retire(db, [] if job["deferred"] else corrected, "withdrawn", now)
+            if outcome.deferred:
+                add_shadow_job(db, job_id, outcome.deferred, now)
             current = [row for row in own if row["state"] == "current"]
             bundles = _bundles(outcome)
             if any(

@@ -62,12 +62,14 @@ class Retention:
         return count
 
     def knows(self, path: str) -> bool:
-        """Whether a received file or an attempt's folder is accounted for."""
+        """Whether a received file or an attempt's folder is accounted for, or is about to be."""
         with self._database.transaction() as db:
             return bool(
                 db.execute(
                     """SELECT EXISTS (SELECT 1 FROM instances WHERE path = :path AND kept_since IS NOT NULL)
-                           OR EXISTS (SELECT 1 FROM jobs WHERE attempt = :path)""",
+                           OR EXISTS (SELECT 1 FROM jobs WHERE attempt = :path)
+                           OR EXISTS (SELECT 1 FROM associations
+                                      WHERE state = 'open' AND :path LIKE 'received/%/' || id || '-%')""",
                     {"path": path},
                 ).fetchone()[0]
             )

@@ -89,15 +89,18 @@ def _evidence(result: Result, source: Dataset) -> list[Dataset]:
 
 def _report(result: Result, source: Dataset, kind: ObjectKind) -> Dataset:
     image = stand_in(source)
-    content = (
-        reports.measurement_report(result, image) if kind is ObjectKind.SR else reports.text_report(result)
-    )
+    # highdicom would copy, convert and search the whole tree, which takes longer than the models do.
+    # So it makes the document around a bare root, and the tree goes in afterwards.
     report = hd.sr.Comprehensive3DSR(
         evidence=_evidence(result, source),
-        content=content,
+        content=reports.bare_root(),
         is_complete=True,
         **_common(result.identity, kind),
     )
+    if kind is ObjectKind.SR:
+        report.update(reports.measurement_report(result, image)[0])
+    else:
+        report.update(reports.text_report(result))
     # highdicom has no class for the Basic Text SR, whose modules are the same.
     report.SOPClassUID = report.file_meta.MediaStorageSOPClassUID = SOP_CLASSES[kind]
     _separate(report)

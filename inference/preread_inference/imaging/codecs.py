@@ -20,8 +20,10 @@ from pydicom.pixels.decoders.base import DecodeRunner
 
 from preread_inference.errors import UnreadableImageError
 from preread_inference.imaging.header import open_dicom, read_dicom
+from preread_inference.runtime import available_cores
 
 MAX_PIXELS = 64_000_000
+_PIXELS_PER_THREAD = 500_000
 _PLUGIN = "preread"
 _MISSING = "the pixel data is missing or cut off"
 _END_OF_IMAGE = b"\xff\xd9"
@@ -63,8 +65,13 @@ def decode_frame(source: bytes, runner: DecodeRunner) -> bytes:
     is_2000 = runner.transfer_syntax in uid.JPEG2000TransferSyntaxes
     if is_2000 and _size_of_jpeg_2000(source) != (runner.rows, runner.columns, 1):
         raise ValueError("the compressed stream and the header give different sizes")
-    buffer = None if is_2000 else bytearray(2 * runner.rows * runner.columns)
-    frame = _CODECS[runner.transfer_syntax](source, out=buffer)
+    pixels = runner.rows * runner.columns
+    options = (
+        {"numthreads": min(available_cores(), 1 + pixels // _PIXELS_PER_THREAD)}
+        if is_2000
+        else {"out": bytearray(2 * pixels)}
+    )
+    frame = _CODECS[runner.transfer_syntax](source, **options)
     if frame.shape != (runner.rows, runner.columns):
         raise ValueError("the compressed stream and the header give different sizes")
     frame = frame.astype(runner.pixel_dtype)

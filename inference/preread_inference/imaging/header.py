@@ -52,6 +52,7 @@ class Header:
     """Shared by the copies of one exposure, and by the reconstructions of one CT acquisition."""
     position_mm: float | None
     """A slice's place along its own normal."""
+    urgent: bool = False
 
     @classmethod
     def of(cls, dataset: Dataset) -> "Header":
@@ -70,6 +71,10 @@ class Header:
             or (_acquisition(dataset) if is_ct else original)
             or sop_instance,
             position_mm=_position_mm(dataset),
+            urgent=any(
+                text(order, "RequestedProcedurePriority").upper() in ("STAT", "HIGH")
+                for order in (dataset, *(dataset.get("RequestAttributesSequence") or ()))
+            ),
         )
 
 

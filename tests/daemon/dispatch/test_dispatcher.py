@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import pytest
+from pydicom import Dataset
 
 from harness.images import ct_slice, film
 from preread.dispatch.attempt import Attempt
@@ -38,6 +39,47 @@ def test_a_radiograph_goes_before_a_ct(bench):
     assert take(bench).id == 2
 
 
+def test_a_new_film_passes_a_full_queue_of_ct_and_a_stat_study_passes_a_full_queue_of_films(bench):
+    def started():
+        bench.now += 10
+        bench.completion.close_due()
+        bench.dispatcher.step()
+        return [job.priority for job in bench.queue]
+
+    bench.receive(*(ct_slice(0, f"1.2.3.4.{number}") for number in range(2, 12)))
+    assert started() == [2] * 8
+    bench.receive(*(film(SOPInstanceUID=f"1.2.3.{number}") for number in range(10)))
+    assert started()[8:] == [1] * 8
+    order = Dataset()
+    order.RequestedProcedurePriority = "STAT"
+    bench.receive(ct_slice(0, "1.2.3.4.99", RequestAttributesSequence=[order]))
+    assert started()[16:] == [0]
+
+
+def test_results_leave_before_shadow_analyses_run_and_a_new_film_does_not_wait_for_them(bench):
+    bench.capacity = 1
+    bench.receive(film(), film(SOPInstanceUID="1.2.3.9"))
+    run_job(take(bench), bench.worker)
+
+    second = take(bench)
+
+    assert (second.id, len(bench.deliver())) == (2, 3)
+    assert bench.column("SELECT analysis FROM results") == ["pleural_effusion"]
+    run_job(second, bench.worker)
+    bench.work()
+    assert bench.column("SELECT analysis FROM results") == ["pleural_effusion"] * 2 + ["tuberculosis"] * 2
+
+
+def test_a_shadow_job_that_is_given_up_sends_no_notice_and_takes_no_result_back(bench):
+    bench.receive(film())
+    run_job(take(bench), bench.worker)
+    for _ in range(3):
+        lose_worker(bench)
+    bench.work()
+    assert len(bench.deliver()) == 3
+    assert bench.column("SELECT state FROM results") == ["current", "redundant"]
+
+
 def test_a_lost_message_is_sent_again_and_a_queued_one_is_not(bench):
     bench.receive(film())
     job = take(bench)
@@ -45,7 +87,7 @@ def test_a_lost_message_is_sent_again_and_a_queued_one_is_not(bench):
         bench.now += 60
         bench.dispatcher.step()
     assert bench.queue == [job]
-    assert bench.column("SELECT attempts_lost FROM jobs") == [0]
+    assert bench.column("SELECT attempts_lost FROM jobs WHERE deferred IS NULL") == [0]
 
 
 def test_a_doubled_message_and_a_stale_attempt_change_nothing(bench):
@@ -56,7 +98,7 @@ def test_a_doubled_message_and_a_stale_attempt_change_nothing(bench):
         run_job(job, bench.worker)
         bench.dispatcher.step()
     assert len(bench.deliver()) == 3
-    assert [folder.name for folder in bench.spool.root.glob("jobs/0/*")] == [fresh.attempt.split("/")[-1]]
+    assert [folder.name for folder in bench.spool.root.glob("jobs/0/1-*")] == [fresh.attempt.split("/")[-1]]
 
 
 def test_a_heartbeat_keeps_the_lease(bench):
@@ -76,7 +118,7 @@ def test_an_invalid_outcome_is_not_committed(bench):
     next(bench.spool.path(job.attempt).glob("*.dcm")).unlink()
     bench.work()
     assert len(bench.deliver()) == 3
-    assert bench.column("SELECT attempts_lost FROM jobs") == [1]
+    assert bench.column("SELECT attempts_lost FROM jobs WHERE deferred IS NULL") == [1]
 
 
 def test_a_film_that_kills_every_worker_is_parked_with_a_notice_until_it_is_sent_again(bench):
@@ -84,7 +126,7 @@ def test_a_film_that_kills_every_worker_is_parked_with_a_notice_until_it_is_sent
     for _ in range(3):
         lose_worker(bench)
     bench.work()
-    assert bench.column("SELECT state FROM jobs") == ["parked"]
+    assert bench.column("SELECT state FROM jobs WHERE deferred IS NULL") == ["parked"]
     assert [each.SeriesDescription for each in bench.deliver()] == ["preread Not analysed"]
 
     bench.work(film())
@@ -96,11 +138,11 @@ def test_it_is_parked_even_if_the_notice_kills_its_worker_too(bench):
     for _ in range(4):
         lose_worker(bench)
     assert bench.dispatcher.step() is None
-    assert bench.column("SELECT state FROM jobs") == ["parked"]
+    assert bench.column("SELECT state FROM jobs WHERE deferred IS NULL") == ["parked"]
 
 
 def test_a_gpu_fault_or_a_missing_mount_does_not_count_against_the_study(bench, tmp_path, monkeypatch):
-    def fault(_):
+    def fault(*_):
         raise OperatorError("CUDA failure")
 
     bench.receive(film())
@@ -113,7 +155,7 @@ def test_a_gpu_fault_or_a_missing_mount_does_not_count_against_the_study(bench, 
             with pytest.raises(OperatorError, match="CUDA failure"):
                 run_job(take(bench), bench.worker)
     bench.work()
-    assert bench.column("SELECT attempts_lost FROM jobs") == [0]
+    assert bench.column("SELECT attempts_lost FROM jobs WHERE deferred IS NULL") == [0]
     assert len(bench.deliver()) == 3
 
 
@@ -160,7 +202,7 @@ def test_a_file_that_can_never_be_read_is_parked_and_costs_no_worker(bench):
     for _ in range(6):
         bench.work()
         bench.now += 11
-    assert bench.column("SELECT state FROM jobs") == ["parked"]
+    assert bench.column("SELECT state FROM jobs WHERE deferred IS NULL") == ["parked"]
 
 
 def test_a_gateway_that_starts_takes_nothing_from_a_worker_that_is_writing(bench, monkeypatch):

@@ -3,9 +3,9 @@ import pytest
 
 from harness.images import ct_slice
 from harness.needs import shared
-from preread.intake.completion import has_gap
 from preread.ledger.arrivals import AssociationState
 from preread_inference.imaging.header import Header, open_dicom
+from preread_inference.imaging.spacing import has_gap
 
 
 def series(number, indices=range(5)):
@@ -13,13 +13,13 @@ def series(number, indices=range(5)):
 
 
 def seconds_until_complete(bench):
-    jobs = len(bench.column("SELECT id FROM jobs"))
-    wait = bench.completion.close_due()
-    assert len(bench.column("SELECT id FROM jobs")) == jobs
-    bench.now += wait
-    assert bench.completion.close_due() is None
-    assert len(bench.column("SELECT id FROM jobs")) > jobs
-    return wait
+    jobs, began = len(bench.column("SELECT id FROM jobs")), bench.now
+    if wait := bench.completion.close_due():
+        assert len(bench.column("SELECT id FROM jobs")) == jobs
+        bench.now += wait
+        assert bench.completion.close_due() is None
+    bench.now = bench.column("SELECT not_before FROM jobs")[jobs]
+    return bench.now - began
 
 
 @pytest.fixture
@@ -72,6 +72,30 @@ def test_one_late_slice_demotes_a_sender_for_good(trusting, reader):
     for number in range(2, 7):
         trusting.receive(*series(number))
         assert seconds_until_complete(trusting) == 10
+
+
+def test_the_short_wait_is_spent_reading_and_nothing_is_committed_before_its_end(trusting):
+    trusting.receive(*series(1))
+    trusting.completion.close_due()
+    trusting.work()
+    assert (
+        len(list(trusting.spool.root.glob("jobs/*/*/outcome.json"))),
+        trusting.column("SELECT id FROM results"),
+    ) == (1, [])
+    trusting.now += 1
+    trusting.dispatcher.step()
+    assert trusting.column("SELECT state FROM jobs WHERE deferred IS NULL") == ["done"]
+
+
+def test_a_slice_within_the_short_wait_voids_that_reading_and_demotes_nobody(trusting):
+    trusting.receive(*series(1))
+    trusting.completion.close_due()
+    trusting.work()
+    trusting.now += 0.9
+    trusting.work_series(series(1, [5]))
+    assert trusting.column("SELECT state FROM jobs WHERE deferred IS NULL") == ["cancelled", "done"]
+    assert trusting.column("SELECT COUNT(*) FROM results") == [1]
+    assert trusting.column("SELECT demoted_at FROM senders") == [None]
 
 
 def test_a_resent_series_makes_no_job_and_demotes_nobody(trusting):

@@ -22,10 +22,17 @@ EXPLICIT = uid.ExplicitVRLittleEndian
 @pytest.fixture
 def port(bench):
     settings = Listen(port=free_port(), idle_seconds=3, max_associations=8)
-    server = Server(settings, bench.receiver, lambda: None, lambda: None)
+    server = Server(settings, bench.receiver)
+    bench.registrar.loop.start()
     server.start()
     yield settings.port
     server.stop()
+    bench.registrar.loop.stop()
+
+
+def registered(bench):
+    wait_for(lambda: not bench.registrar.busy)
+    return bench
 
 
 def test_every_class_that_we_read_is_accepted_in_every_syntax_that_we_decode(port):
@@ -65,7 +72,7 @@ def test_the_spool_holds_the_bytes_that_were_sent_for_its_owner_only(port, bench
     dataset = dcmread(sample("RG3_J2KI.dcm"))
     assert send(port, dataset) == [0]
 
-    path = bench.spool.path(*bench.column("SELECT path FROM instances"))
+    path = bench.spool.path(*registered(bench).column("SELECT path FROM instances"))
     meta, offset = split_dataset(path)
     assert path.read_bytes()[offset:] == encode(dataset, False, True)
     assert meta.TransferSyntaxUID == uid.JPEG2000
@@ -85,8 +92,8 @@ def test_the_spool_holds_the_bytes_that_were_sent_for_its_owner_only(port, bench
 )
 def test_other_classes_are_accepted_and_recorded_as_not_read(port, bench, sop_class):
     assert send(port, film(SOPClassUID=sop_class)) == [0]
-    assert "is not read" in bench.column("SELECT reason_not_read FROM instances")[0]
-    assert bench.column("SELECT id FROM jobs") == []
+    assert "is not read" in registered(bench).column("SELECT reason_not_read FROM instances")[0]
+    assert registered(bench).column("SELECT id FROM jobs") == []
 
 
 def test_a_damaged_object_is_set_aside_and_the_others_go_on(port, bench, tmp_path, monkeypatch):
@@ -99,7 +106,10 @@ def test_a_damaged_object_is_set_aside_and_the_others_go_on(port, bench, tmp_pat
     with association(port, [(damaged.SOPClassUID, EXPLICIT)]) as link:
         assert [link.send_c_store(each).Status for each in (tmp_path / "damaged.dcm", film())] == [0, 0]
 
-    assert bench.column("SELECT reason_not_read FROM instances") == ["the header is damaged", None]
+    assert registered(bench).column("SELECT reason_not_read FROM instances") == [
+        "the header is damaged",
+        None,
+    ]
 
 
 def test_a_failed_sync_is_not_answered_with_success_and_the_resend_works(port, bench, monkeypatch):
@@ -111,7 +121,7 @@ def test_a_failed_sync_is_not_answered_with_success_and_the_resend_works(port, b
         assert send(port, film()) == [0xA700]
     assert [path for path in bench.spool.root.rglob("*") if path.is_file()] == []
     assert send(port, film()) == [0]
-    assert len(bench.column("SELECT id FROM jobs")) == 1
+    assert len(registered(bench).column("SELECT id FROM jobs")) == 1
 
 
 @pytest.mark.parametrize(

@@ -42,7 +42,7 @@ def test_each_film_of_a_series_has_its_own_three_objects(bench):
 def test_shadow_findings_are_recorded_and_nothing_is_sent(bench, reader):
     bench.restart(reader, send=())
     bench.work(film(), film(np.zeros((200, 200)), SOPInstanceUID="1.2.3.9"))
-    assert bench.column("SELECT analysis FROM results") == ["pleural_effusion", "tuberculosis", ""]
+    assert bench.column("SELECT analysis FROM results") == ["", "pleural_effusion", "tuberculosis"]
     assert bench.deliver() == []
     assert list(bench.spool.root.glob("jobs/*/*")) == []
 
@@ -171,3 +171,10 @@ def test_each_destination_chooses_its_kinds_of_object(bench, reader):
     bench.work(film(), film(np.zeros((200, 200)), SOPInstanceUID="1.2.3.9"))
     assert len(bench.deliver()) == 4
     assert descriptions(bench.deliver("ris")) == ["preread report: Pleural effusion", "preread Not analysed"]
+
+
+def test_the_late_shadow_job_of_a_wrong_patient_leaves_the_correction_standing(bench):
+    corrected = film(PatientID="OTHER")
+    corrected.compress(uid.RLELossless, generate_instance_uid=False)
+    bench.work(film(), corrected)
+    assert [each.PatientID for each in bench.deliver()] == ["OTHER"] * 3

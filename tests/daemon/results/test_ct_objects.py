@@ -48,6 +48,14 @@ def test_the_objects_are_valid_and_say_the_findings(build, tmp_path, reading, wo
             assert all(each in validators.words(dcmread(path)) for each in words)
 
 
+def test_the_evidence_lists_every_slice_that_a_finding_lies_on(build):
+    report = dcmread(build(files("chest-normal"))["sr"])
+    (series,) = report.CurrentRequestedProcedureEvidenceSequence[0].ReferencedSeriesSequence
+    listed = {each.ReferencedSOPInstanceUID for each in series.ReferencedSOPSequence}
+    images = [each for each in report.iterall() if each.keyword == "ReferencedSOPInstanceUID"]
+    assert (listed, len(listed) > 2) == ({each.value for each in images}, True)
+
+
 def test_the_overview_marks_the_regions_that_are_covered_and_no_other(build):
     picture = build(files("abdomen-contrast"))["heatmap"]
     assert [name for name in ("brain", "neck", "chest", "abdomen", "pelvis") if shows(picture, name)] == [

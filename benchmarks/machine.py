@@ -1,4 +1,4 @@
-"""A small disk that can be filled, and services that are restarted as systemd would."""
+"""A network and a disk of a run's own, and services that are restarted as systemd would."""
 
 import ctypes
 import os
@@ -9,8 +9,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-_CLONE_NEWNS = 0x00020000
+_CLONE_NEWNS, _CLONE_NEWNET = 0x00020000, 0x40000000
 _RESTART_SECONDS = 0.5
+
+
+def private_network() -> None:
+    """Move this process, and all that it starts, into a network that has only loopback."""
+    if ctypes.CDLL(None).unshare(_CLONE_NEWNET):
+        raise SystemExit("the run needs root, for a network of its own")
+    subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
 
 
 @contextmanager
@@ -53,9 +60,20 @@ class Service:
 
     def kill_children(self) -> None:
         with suppress(FileNotFoundError, ProcessLookupError):
-            for task in Path(f"/proc/{self._process.pid}/task").iterdir():
-                for child in (task / "children").read_text().split():
-                    os.kill(int(child), signal.SIGKILL)
+            for child in self._children():
+                os.kill(child, signal.SIGKILL)
+
+    def cpu_seconds(self) -> float:
+        """With that of its children."""
+        stats = (
+            Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+            for pid in (self._process.pid, *self._children())
+        )
+        return sum(int(fields[11]) + int(fields[12]) for fields in stats) / os.sysconf("SC_CLK_TCK")
+
+    def _children(self) -> list[int]:
+        tasks = Path(f"/proc/{self._process.pid}/task").iterdir()
+        return [int(child) for task in tasks for child in (task / "children").read_text().split()]
 
     def stop(self) -> None:
         self._stopping.set()

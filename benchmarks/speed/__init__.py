@@ -1,0 +1,1 @@
+"""preread against its peers, in one run on one machine."""
