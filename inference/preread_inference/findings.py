@@ -34,7 +34,7 @@ class Doubt(StrEnum):
     TIED_VOTE = "tied vote"
     CLOSE_CALL = "close call"
     MEMBERS_DISAGREE = "models disagree"
-    DENSE_LUNG = "dense lung, from a shallow breath or from haze"
+    DENSE_LUNG = "dense lung (shallow breath or haze)"
     SIDE_UNCERTAIN = "side uncertain"
 
 

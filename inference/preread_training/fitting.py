@@ -116,7 +116,7 @@ class Trainer:
                 total += loss.item() / len(batches)
                 self.progress.update(bar, completed=share * fitting.epochs)
             checkpoints.save(checkpoint, epoch + 1, model, optimiser)
-            if (epoch + 1) % math.ceil(fitting.epochs / _REPORTS) == 0:
+            if (fitting.epochs - epoch - 1) % math.ceil(fitting.epochs / _REPORTS) == 0:
                 log.info(
                     "%s: epoch %d of %d, loss %.3f%s",
                     *(member.network, epoch + 1, fitting.epochs, total),

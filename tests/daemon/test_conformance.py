@@ -46,6 +46,7 @@ def test_its_identity_and_limits():
     limits += [
         listen.max_object_mb,
         header.MAX_INFLATED_BYTES,
+        header.MAX_INFLATED_ITEMS,
         codecs.MAX_PIXELS,
         slices.MAX_SIDE_PX,
         series.MAX_SLICES,

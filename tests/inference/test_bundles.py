@@ -23,7 +23,7 @@ def test_a_changed_member_is_refused(tmp_path):
     with next(folder.glob("*.onnx")).open("ab") as file:
         file.write(b"\0")
     with pytest.raises(OperatorError, match="does not match the hash"):
-        Reader({"view": Bundle.open(folder)}, Runtime())
+        Reader({"view": Bundle.open(folder)}, Runtime()).warm_up()
 
 
 def test_a_later_format_is_refused(tmp_path):

@@ -51,9 +51,10 @@ def demo_output(clone):
 
 def test_make_demo_on_a_fresh_clone_prints_findings_and_leaves_results(clone, demo_output):
     assert "Right: no pleural effusion" in demo_output
-    assert demo_output.count("Not analysed") == 2
-    assert len(list(clone.glob("demo-results/*.dcm"))) == 6
-    assert len(list(clone.glob("demo-results/*.png"))) == 2
+    assert demo_output.count("Not analysed") == 1
+    assert "Brain: image" in demo_output
+    assert len(list(clone.glob("demo-results/*.dcm"))) == 9
+    assert len(list(clone.glob("demo-results/*.png"))) == 3
 
 
 @pytest.mark.usefixtures("demo_output")

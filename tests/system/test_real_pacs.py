@@ -35,7 +35,7 @@ def send_study(site, sources, *, broker=False, **settings):
     subprocess.run([tool("echoscu"), "-aec", "PREREAD", "127.0.0.1", str(site.port)], check=True)
     for title, port in (("PACS", orthanc.dicom_port), ("PREREAD", site.port)):
         subprocess.run([tool("storescu"), "-xt", "-aec", title, "127.0.0.1", str(port), *sources], check=True)
-    wait_for(lambda: site.ledger("SELECT state FROM deliveries") == [("delivered",)] * 3)
+    site.idle()
     results = {}
     for instance in orthanc.ids("instances"):
         path = site.folder / f"{instance}.dcm"

@@ -45,6 +45,7 @@ _STEP_MM, _MOST_SLICES, _KEY_SLICES = 20, 16, 6
 _SULCUS_MM = 50
 _DENSE_HU = -750
 _CUT_OFF_FROM = 0.25
+_ENHANCEMENT = {"plain": "none", "contrast": "enhanced"}
 _SIDES = (None, Side.RIGHT, Side.LEFT)
 
 
@@ -108,7 +109,7 @@ class LungPatterns(SeriesAnalysis):
         notes = [
             f"Below {LOW_ATTENUATION_HU} HU: {_shares(low, 1)}. This depends on the kernel "
             f"({middle.kernel[:32] or 'not stated'}), the slice thickness ({thickness}) and contrast "
-            f"({contrast.replace('_', ' ')})."
+            f"({_ENHANCEMENT.get(contrast, 'not determined')})."
         ]
         areas = {level.key.on: np.mean(level.key.labels >= 0) for level in levels}
         if any(areas.get(series.slices[end], 0) > _CUT_OFF_FROM * max(areas.values()) for end in (0, -1)):

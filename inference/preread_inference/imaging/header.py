@@ -33,7 +33,9 @@ READ_CLASSES: dict[str, Kind] = {
     uid.CTImageStorage: Kind.CT,
     uid.EnhancedCTImageStorage: Kind.CT,
 }
-MAX_INFLATED_BYTES = 256_000_000
+MAX_INFLATED_BYTES, MAX_INFLATED_ITEMS = 256_000_000, 200_000
+# PS3.5 7.5. An item takes 8 bytes in a file and a hundred times that in memory.
+_ITEM_TAG = b"\xfe\xff\x00\xe0"
 # A larger value, such as a document or raw data, stays on disk unless it is asked for.
 _DEFERRED_BYTES = 1_000_000
 _CHARACTER_SETS = {re.sub(r"[\W_]", "", term): term for term in python_encoding}
@@ -119,10 +121,12 @@ def _refuse_to_inflate_too_much(file: BinaryIO) -> None:
     read_preamble(file, force=True)
     meta = read_dataset(file, False, True, stop_when=lambda tag, *_: tag.group != 2)
     if meta.get("TransferSyntaxUID") == uid.DeflatedExplicitVRLittleEndian:
-        inflater, size = zlib.decompressobj(-zlib.MAX_WBITS), 0
+        inflater, size, items = zlib.decompressobj(-zlib.MAX_WBITS), 0, 0
         while not inflater.eof and (chunk := file.read(4096)):
-            if (size := size + len(inflater.decompress(chunk))) > MAX_INFLATED_BYTES:
-                raise UnreadableImageError(f"the file inflates to more than {MAX_INFLATED_BYTES // 10**6} MB")
+            inflated = inflater.decompress(chunk)
+            size, items = size + len(inflated), items + inflated.count(_ITEM_TAG)
+            if size > MAX_INFLATED_BYTES or items > MAX_INFLATED_ITEMS:
+                raise UnreadableImageError("the deflated file is too large when inflated")
     file.seek(0)
 
 

@@ -229,6 +229,16 @@ def test_a_small_file_that_would_decompress_to_a_huge_image_is_refused_in_little
     assert (line["status"], len(content) < 3_000_000, peak_kb < 300_000) == ("failed", True, True)
 
 
+def test_a_small_deflated_file_of_countless_items_is_refused(reader, tmp_path):
+    path = write(film(), tmp_path / "bomb", uid.DeflatedExplicitVRLittleEndian)
+    content = path.read_bytes()
+    endless = b"\x08\x00\x40\x11SQ\0\0\xff\xff\xff\xff" + b"\xfe\xff\x00\xe0\0\0\0\0" * 300_000
+    path.write_bytes(
+        content[: 144 + struct.unpack_from("<I", content, 140)[0]] + zlib.compress(endless, wbits=-15)
+    )
+    assert "too large when inflated" in lines([path], reader)[None]["reason"]
+
+
 def test_a_series_of_too_many_slices_is_refused_at_once(region_reader, tmp_path):
     (path,) = written(short_scan()[:1], tmp_path)
     assert "more than 20,000 slices" in lines([path] * 20_001, region_reader)[None]["reason"]
