@@ -8,7 +8,7 @@ demo: .venv/runtime.stamp
 	$(BIN)/preread demo
 
 test: setup .cache/ohif
-	$(BIN)/pytest -n 2 --dist loadgroup $(ARGS)
+	$(BIN)/pytest -n 3 --dist loadgroup $(ARGS)
 
 setup: .venv/development.stamp
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 pytest.register_assert_rewrite("harness")
-# Two test processes share two cores; more threads than that only spin.
+# The test processes share few cores; more threads than that only spin.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 from harness.bench import Bench  # noqa: E402

@@ -28,7 +28,11 @@ def assert_valid(path):
 def assert_follows_template(path):
     need(PIXELMED.exists(), "libpixelmed-java is not installed")
     limits = [f"-Djdk.xml.xpath{name}Limit=0" for name in ("ExprOp", "ExprGrp", "TotalOp")]
-    lines = _lines(tool("java"), *limits, "-cp", PIXELMED, "com.pixelmed.validate.DicomSRValidator", path)
+    # One short run is over before the optimising compiler would pay.
+    quick = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
+    lines = _lines(
+        tool("java"), *quick, *limits, "-cp", PIXELMED, "com.pixelmed.validate.DicomSRValidator", path
+    )
     # It exits with 0 whatever it finds.
     assert "Root Template Validation Complete" in lines
     assert [line for line in lines if line.startswith("Error")] == []

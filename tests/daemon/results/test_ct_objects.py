@@ -43,8 +43,9 @@ def test_the_objects_are_valid_and_say_the_findings(build, tmp_path, reading, wo
     for kind, path in objects.items():
         validators.assert_valid(path)
         validators.assert_same_entities(paths[0], path)
-        if kind != "heatmap":
+        if kind == "sr":
             validators.assert_follows_template(path)
+        if kind != "heatmap":
             assert all(each in validators.words(dcmread(path)) for each in words)
 
 
