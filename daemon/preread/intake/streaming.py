@@ -67,9 +67,8 @@ class Stream:
             if dimse.message.encoded_command_set.tell() > _LONGEST_COMMAND:
                 raise ValueError("the command never ends")
             self._receive(primitive)
-        except (
-            Exception
-        ):  # a data set before its command, say, which would end the thread and leave the socket
+        except Exception:
+            # A data set before its command, say, which would end the thread and leave the socket.
             self._association.dul.event_queue.put(_INVALID_PDU)
 
     def _serve_or_pass_on(self, item: tuple[int | None, Any]) -> None:

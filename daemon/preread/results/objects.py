@@ -88,7 +88,6 @@ def _evidence(result: Result, source: Dataset) -> list[Dataset]:
 
 
 def _report(result: Result, source: Dataset, kind: ObjectKind) -> Dataset:
-    image = stand_in(source)
     # highdicom would copy, convert and search the whole tree, which takes longer than the models do.
     # So it makes the document around a bare root, and the tree goes in afterwards.
     report = hd.sr.Comprehensive3DSR(
@@ -98,7 +97,7 @@ def _report(result: Result, source: Dataset, kind: ObjectKind) -> Dataset:
         **_common(result.identity, kind),
     )
     if kind is ObjectKind.SR:
-        report.update(reports.measurement_report(result, image)[0])
+        report.update(reports.measurement_report(result, stand_in(source))[0])
     else:
         report.update(reports.text_report(result))
     # highdicom has no class for the Basic Text SR, whose modules are the same.
@@ -111,7 +110,7 @@ def _report(result: Result, source: Dataset, kind: ObjectKind) -> Dataset:
         series, study = Dataset(), Dataset()
         series.SeriesInstanceUID = result.replaces.series_uid(kind)
         series.ReferencedSOPSequence = [_reference(SOP_CLASSES[kind], result.replaces.instance_uid(kind))]
-        study.StudyInstanceUID, study.ReferencedSeriesSequence = image.StudyInstanceUID, [series]
+        study.StudyInstanceUID, study.ReferencedSeriesSequence = source.StudyInstanceUID, [series]
         report.PredecessorDocumentsSequence = [study]
     return report
 

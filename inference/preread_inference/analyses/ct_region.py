@@ -114,7 +114,7 @@ class CtRegion(SeriesAnalysis):
         ]
         if not regions:
             raise OutOfScopeError("no slice shows the head, neck or trunk: limbs only, or not a patient")
-        contrast, notes = _contrast(series, scorer, ensemble, regions)
+        contrast, notes = _contrast(series, scorer, ensemble)
         disagreeing = disagreements(series.header, regions, contrast)
         return Reading(
             self.name,
@@ -187,9 +187,7 @@ def _region(number: int, indices: list[int], series: Series, scorer: _Scorer) ->
     )
 
 
-def _contrast(
-    series: Series, scorer: _Scorer, ensemble: Ensemble, regions: Sequence[Finding]
-) -> tuple[Finding, tuple[str, ...]]:
+def _contrast(series: Series, scorer: _Scorer, ensemble: Ensemble) -> tuple[Finding, tuple[str, ...]]:
     """A series is enhanced if any of its passes is."""
     decision = ensemble.manifest.decision
     phases = [series.phases[index] for index in spread(range(len(series.phases)), 1, most=_MOST_PHASES)]

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from preread_inference.analyses.base import Coding
 from preread_inference.analyses.ct_region import CONTRAST, CtRegion
@@ -59,7 +58,7 @@ class _Level:
     volumes: Floats
     """[3, ROIs]: how much lung each ROI speaks for."""
     low_attenuation: Floats
-    """[3, 2]: the volume below the threshold, and all of it."""
+    """[3]: the volume below the threshold."""
     dense: Floats
     """[3]: the volume that is denser than a lung full of air."""
 
@@ -90,7 +89,7 @@ class LungPatterns(SeriesAnalysis):
             raise DeclinedError("no aerated lung was found")
         classes = np.concatenate([level.classes for level in levels])
         volumes = np.concatenate([level.volumes for level in levels], axis=1)
-        low_volume, volume = sum(level.low_attenuation for level in levels).T  # type: ignore[union-attr]
+        low_volume, volume = np.sum([level.low_attenuation for level in levels], axis=0), volumes.sum(axis=1)
         low = _measures("below_950_hu", "LAA-950", "Lung below -950 HU", low_volume, volume)
         findings = tuple(
             _pattern(index, classes, volumes, levels, low if label == "emphysema" else ())
@@ -133,7 +132,7 @@ class LungPatterns(SeriesAnalysis):
 
     def _levels(self, series: Series, ensemble: Ensemble, chest: Extent) -> list[_Level]:
         # SciPy and scikit-image are slow to import.
-        from preread_inference.imaging.lungs import find_lungs
+        from preread_inference.imaging.lungs import LEFT, RIGHT, find_lungs
         from preread_inference.imaging.tiles import tile
 
         stack = [each for each in series.slices[chest.first - 1 :] if each.z_mm >= chest.z_mm[1] - _SULCUS_MM]
@@ -147,7 +146,7 @@ class LungPatterns(SeriesAnalysis):
             if not len(tiles.rois):
                 continue
             classes = np.array([each.classes[0] for each in ensemble.score_each(tiles.rois, self.batch_size)])
-            masks = [(tiles.owners >= 0) & mask for mask in (sides > 0, sides == 1, sides == 2)]
+            masks = [(tiles.owners >= 0) & mask for mask in (sides > 0, sides == RIGHT, sides == LEFT)]
             voxel = slab_mm * np.prod(on.spacing_mm)
             low = section.hu < LOW_ATTENUATION_HU
             levels.append(
@@ -158,7 +157,7 @@ class LungPatterns(SeriesAnalysis):
                     classes,
                     voxel
                     * np.array([np.bincount(tiles.owners[mask], minlength=len(classes)) for mask in masks]),
-                    voxel * np.array([(low[mask].sum(), mask.sum()) for mask in masks]),
+                    voxel * np.array([low[mask].sum() for mask in masks]),
                     voxel * np.array([np.sum(section.hu[mask] > _DENSE_HU) for mask in masks]),
                 )
             )
@@ -198,7 +197,7 @@ def _pattern(
         statement=f"{name}: {_shares(shares, 0)}"
         if present
         else f"{name}: under {FOUND_FROM:.0%} of the lung",
-        box=_around(key.labels == index if present else key.labels >= 0),
+        box=Box.around(key.labels == index if present else key.labels >= 0),
         doubts=(Doubt.CLOSE_CALL,) if present != (probability >= 0.5) or 0.35 < probability < 0.65 else (),
         on=key.on,
         measures=shares + further,
@@ -226,8 +225,3 @@ def _shares(measures: Sequence[Measure], decimals: int) -> str:
     both, *sides = measures
     each = ", ".join(f"{side.side} {side.share:.{decimals}%}" for side in sides)
     return f"{both.share:.{decimals}%} of the lung ({each})"
-
-
-def _around(mask: NDArray[np.bool_]) -> Box:
-    rows, columns = np.flatnonzero(mask.any(axis=1)).tolist(), np.flatnonzero(mask.any(axis=0)).tolist()
-    return Box(columns[0], rows[0], columns[-1] + 1, rows[-1] + 1)

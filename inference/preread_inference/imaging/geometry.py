@@ -19,6 +19,12 @@ class Box:
     right: float
     bottom: float
 
+    @classmethod
+    def around(cls, mask: NDArray[np.bool_]) -> "Box":
+        """The set pixels, of which there must be one."""
+        rows, columns = (np.flatnonzero(mask.any(axis=axis)).tolist() for axis in (1, 0))
+        return cls(columns[0], rows[0], columns[-1] + 1, rows[-1] + 1)
+
     @property
     def width(self) -> float:
         return self.right - self.left

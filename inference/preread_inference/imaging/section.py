@@ -58,11 +58,9 @@ class Section:
     def body(self) -> Box:
         """The whole picture, if nobody is in it."""
         height, width = self.hu.shape
-        rows, columns = np.flatnonzero(self.tissue.any(axis=1)), np.flatnonzero(self.tissue.any(axis=0))
-        if not rows.size:
+        if not self.tissue.any():
             return Box(0, 0, width, height)
-        edges = np.array([columns[0], rows[0], columns[-1] + 1, rows[-1] + 1]) / _OUTLINE_PX
-        return Box(0, 0, width, height).part(Box(*edges.tolist()))
+        return Box.around(self.tissue).scaled(width / _OUTLINE_PX, height / _OUTLINE_PX)
 
     @cached_property
     def view(self) -> Box:

@@ -11,6 +11,7 @@ import numpy as np
 from PIL import Image
 from rich.progress import Progress
 
+from preread_inference.analyses.sinusitis import Sinusitis
 from preread_inference.errors import OperatorError
 from preread_inference.imaging.geometry import Box, Pixels
 from preread_training.datasets import SIMULATED, manifest_cells
@@ -21,7 +22,7 @@ from preread_training.simulation.projection import SIZE_PX, Pose, Projection, pr
 
 log = logging.getLogger(__name__)
 
-STATES = ("normal", "mucosal_thickening", "air_fluid_level", "full_opacification")
+STATES = Sinusitis.labels
 _STATE_SHARES = (0.5, 0.22, 0.16, 0.12)
 _SIDES = ("right", "left")
 _USUAL_TILT_DEGREES = 24
