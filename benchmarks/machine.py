@@ -71,6 +71,10 @@ class Service:
         )
         return sum(int(fields[11]) + int(fields[12]) for fields in stats) / os.sysconf("SC_CLK_TCK")
 
+    def peak_megabytes(self) -> list[int]:
+        texts = (Path(f"/proc/{pid}/status").read_text() for pid in (self._process.pid, *self._children()))
+        return [int(text.partition("VmHWM:")[2].split()[0]) // 1000 for text in texts]
+
     def _children(self) -> list[int]:
         tasks = Path(f"/proc/{self._process.pid}/task").iterdir()
         return [int(child) for task in tasks for child in (task / "children").read_text().split()]

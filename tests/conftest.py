@@ -36,7 +36,7 @@ def region_reader():
 def bench(tmp_path, reader):
     bench = Bench(tmp_path, reader)
     yield bench
-    bench.database.close()
+    bench.close()
 
 
 @pytest.fixture

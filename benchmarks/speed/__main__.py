@@ -18,9 +18,11 @@ from pydicom import Dataset
 from pynetdicom import AE
 
 from benchmarks.machine import private_network
-from benchmarks.speed import nodes
+from benchmarks.speed import hosts, nodes
 from benchmarks.speed.images import Images
+from benchmarks.speed.ledger import at_size
 from benchmarks.speed.nodes import Node, wait_for
+from preread.delivery.courier import LINGER_SECONDS
 
 _ROUNDS = 5
 _UNFINISHED = """SELECT (SELECT COUNT(*) FROM jobs WHERE state IN ('waiting', 'running'))
@@ -67,7 +69,7 @@ def _span(
     node.send(study, options=options)
     released = time.time()
     wait_for(lambda: len(pacs.stored_at(study)) >= objects, every=0.05)
-    time.sleep(0.3)
+    time.sleep(0.3 + LINGER_SECONDS)  # so that the next study finds no association open
     stored = max(pacs.stored_at(study))
     shutil.rmtree(study)
     return stored - began, stored - released
@@ -169,7 +171,56 @@ def idle(images: Images, pacs: Node) -> Iterator[str]:
     yield f"{still_open} associations open: {used / 20:.1%} of a core"
 
 
-_PARTS = {part.__name__: part for part in (intake, latency, backlog, analyze, idle)}
+def scale_out(images: Images, pacs: Node) -> Iterator[str]:
+    """Each host is held to one core. Only draining is timed, so that the gateway needs little of them."""
+    rates = []
+    for count in (1, 2):
+        broker = f'queue.broker_url = "{hosts.BROKER_URL}"'
+        with ExitStack() as stack:
+            ours = stack.enter_context(nodes.preread(images.folder, pacs, nodes.AS_THE_BASELINE, broker))
+            ours.send(*(images.study(images.film) for _ in range(300)))
+            stack.enter_context(hosts.redis(ours.folder))
+            for number in range(count):
+                stack.enter_context(hosts.worker_host(ours.folder, number, ours.folder / "data", number))
+            began, left = time.time(), ours.count(_UNFINISHED)
+            wait_for(lambda: not ours.count(_UNFINISHED), 300, 0.25)  # noqa: B023
+            rates.append(60 * left / (time.time() - began))
+    yield f"films/min: one host {rates[0]:.0f}, two hosts {rates[1]:.0f} ({rates[1] / rates[0]:.2f}x)"
+
+
+def sizing(images: Images, pacs: Node) -> Iterator[str]:
+    """With default settings, so the analyses in shadow count too."""
+    with nodes.preread(images.folder, pacs, {}) as ours:
+        spool = ours.folder / "data" / "spool"
+        for name, sources, slices, count, options in (
+            ("film of 1 megapixel", images.film, 1, 40, []),
+            ("film of 9 megapixels, JPEG 2000", images.large_film, 1, 20, ["-xv"]),
+            ("CT of 300 slices", images.ct, 300, 6, []),
+        ):
+            before = ours.service.cpu_seconds(), _megabytes(spool / "received"), _megabytes(spool / "jobs")
+            for _ in range(count):
+                ours.send(study := images.study(sources, slices), options=options)
+                shutil.rmtree(study)
+            wait_for(lambda: not ours.count(_UNFINISHED), every=0.1)
+            time.sleep(1)
+            after = ours.service.cpu_seconds(), _megabytes(spool / "received"), _megabytes(spool / "jobs")
+            cpu, kept, made = ((new - old) / count for old, new in zip(before, after, strict=True))
+            yield f"{name}: {cpu:.2f} core-seconds, {kept:.0f} MB of images, {made:.1f} MB of results"
+        yield f"peak memory of the gateway, then of its children, MB: {ours.service.peak_megabytes()}"
+
+
+def _megabytes(folder: Path) -> float:
+    return sum(path.stat().st_size for path in folder.rglob("*.*")) / 1e6
+
+
+def ledger(images: Images, _: Node) -> Iterator[str]:
+    for instances in (100_000, 1_000_000):
+        yield from at_size(images.folder / f"ledger-{instances}", instances)
+
+
+_PARTS = {
+    part.__name__: part for part in (intake, latency, backlog, analyze, idle, scale_out, sizing, ledger)
+}
 
 
 def main(

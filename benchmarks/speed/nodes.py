@@ -117,7 +117,7 @@ def baseline(root: Path, pacs: Node) -> Iterator[Node]:
 
 
 @contextmanager
-def preread(root: Path, pacs: Node, modes: dict[str, str]) -> Iterator[Node]:
+def preread(root: Path, pacs: Node, modes: dict[str, str], more: str = "") -> Iterator[Node]:
     """With default settings, but for the modes and that its one sender is known to send whole series."""
 
     def command(folder: Path, port: int) -> list[object]:
@@ -125,6 +125,7 @@ def preread(root: Path, pacs: Node, modes: dict[str, str]) -> Iterator[Node]:
             f'data_dir = "data"\nlisten = {{ port = {port}, whole_series_senders = ["MODALITY"] }}\n'
             f'destinations = [{{ name = "pacs", ae_title = "PACS", host = "{HOST}", port = {pacs.port} }}]\n'
             + "".join(f'analyses.{name}.mode = "{mode}"\n' for name, mode in modes.items())
+            + more
         )
         return [sys.executable, "-m", "preread", "run", "--config", "preread.toml"]
 

@@ -17,7 +17,8 @@ from pynetdicom.events import Event
 
 from preread import gateway, inputs
 from preread.config import AnalysisSettings, Config, Destination, Listen, Mode, Queue, Storage
-from preread.delivery.store import NotStoredError, connect
+from preread.delivery.channel import NotStoredError
+from preread.delivery.link import connect
 from preread.network import application_entity, tune_connection
 from preread.results.kinds import SOP_CLASSES
 from preread.results.summary import summarise
@@ -57,7 +58,7 @@ def rehearse(
             analyses=dict.fromkeys(analyses.installed(), AnalysisSettings(mode=Mode.SEND)),
         )
         say(f"Starting preread on {_HOST}:{config.listen.port} and a PACS on {_HOST}:{pacs.port}")
-        with gateway.running(config) as running:
+        with gateway.running(config, web=False) as running:
             say(f"Sending {len(files)} {'file' if len(files) == 1 else 'files'} by C-STORE")
             node = Destination(
                 name="preread", ae_title=config.listen.ae_title, host=_HOST, port=config.listen.port

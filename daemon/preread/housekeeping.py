@@ -20,12 +20,12 @@ class Housekeeping:
     def __init__(
         self, settings: Storage, spool: Spool, retention: Retention, clock: Callable[[], float]
     ) -> None:
-        self._settings, self._spool, self._retention, self._clock = settings, spool, retention, clock
+        self.settings, self._spool, self._retention, self._clock = settings, spool, retention, clock
         self._unchecked: Iterator[str] | None = None
         self._next_search_at = clock()
 
     def step(self) -> float:
-        settings, retention, now = self._settings, self._retention, self._clock()
+        settings, retention, now = self.settings, self._retention, self._clock()
         removed = {
             "images": retention.forget_images(now - settings.images_hours * _HOUR, self._spool.remove),
             "results": retention.forget_result_objects(
@@ -54,5 +54,5 @@ class Housekeeping:
             if count == BATCH:
                 return True
         self._unchecked = None
-        self._spool.clear_aside(now - max(self._settings.images_hours * _HOUR, _DAY))
+        self._spool.clear_aside(now - max(self.settings.images_hours * _HOUR, _DAY))
         return False

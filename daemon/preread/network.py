@@ -3,7 +3,7 @@
 import socket
 from contextlib import suppress
 
-from pynetdicom import AE
+from pynetdicom import AE, _config
 from pynetdicom.events import Event
 
 from preread import __version__
@@ -13,6 +13,11 @@ IMPLEMENTATION_CLASS_UID = derived_uid("preread")
 MAX_PDU_BYTES = 1 << 20
 # Some senders take no notice of the length that we state.
 TOLERATED_PDU_BYTES = 32 << 20
+
+# Otherwise each message is described for a log that is off.
+_config.LOG_HANDLER_LEVEL = "none"
+# A file is sent as it is, without being parsed.
+_config.STORE_SEND_CHUNKED_DATASET = True
 
 
 def application_entity(ae_title: str) -> AE:

@@ -6,11 +6,11 @@ import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import BinaryIO
 
 RECEIVED, JOBS = "received", "jobs"
-_PRIVATE_FOLDER, _PRIVATE_FILE = 0o700, 0o600
+_PRIVATE_FOLDER, PRIVATE_FILE = 0o700, 0o600
 
 
 @dataclass(frozen=True)
@@ -23,36 +23,40 @@ class Spool:
 
     @property
     def mounted(self) -> bool:
-        return self._partial.is_dir()
+        return (self.root / RECEIVED).is_dir()
 
     @property
     def free_bytes(self) -> int:
         return shutil.disk_usage(self.root).free
 
     def prepare(self) -> None:
-        """Make the folders, and drop what a crash left half written."""
-        self.make_folder(self._partial)
+        self.make_folder(self.root / RECEIVED)
         # It may have been made by hand, as a mount point is.
         self.root.chmod(_PRIVATE_FOLDER)
-        for fragment in self._partial.iterdir():
-            fragment.unlink(missing_ok=True)
 
     def path(self, relative: str) -> Path:
         if Path(relative).is_absolute() or ".." in Path(relative).parts:
             raise ValueError("the path leaves the spool")
         return self.root / relative
 
-    def draft(self, folder: Path | None = None) -> "Draft":
-        """Its name is random, so that no header value becomes a path."""
-        path = (folder or self._partial) / secrets.token_hex(16)
-        return Draft(path, os.fdopen(os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, _PRIVATE_FILE), "r+b"))
+    def reserve(self, association: int, count: int) -> list[str]:
+        """Empty files for objects to come, so that many share one sync of their folder.
 
-    def store(self, draft: "Draft", association: int) -> str:
-        """Keep a received object. Its name says which association brought it, should the ledger miss that."""
-        relative = f"{_received_by(association)}{draft.path.name}.dcm"
-        self.make_folder(self.path(relative).parent)
-        draft.keep_as(self.path(relative))
-        return relative
+        A name says which association brought the object, should the ledger miss that. The rest of it is
+        random, so that no header value becomes a path.
+        """
+        names = [f"{_received_by(association)}{secrets.token_hex(16)}.dcm" for _ in range(count)]
+        folder = self.path(names[0]).parent
+        self.make_folder(folder)
+        try:
+            for name in names:
+                (self.root / name).touch(PRIVATE_FILE, exist_ok=False)
+            _sync(folder)
+        except OSError:
+            for name in names:
+                self.remove(name)
+            raise
+        return names
 
     def received_in(self, association: int) -> set[str]:
         return {
@@ -60,14 +64,7 @@ class Spool:
         }
 
     def write(self, relative: str, content: bytes) -> None:
-        """All of the file appears, or none of it."""
-        # Not among the received fragments, which a gateway clears when it starts.
-        draft = self.draft(self.path(relative).parent)
-        try:
-            draft.file.write(content)
-            draft.keep_as(self.path(relative))
-        finally:
-            draft.discard()
+        write_whole(self.path(relative), content)
 
     def remove(self, relative: str) -> None:
         _remove(self.path(relative))
@@ -97,32 +94,24 @@ class Spool:
             _sync(folder.parent)
 
     @property
-    def _partial(self) -> Path:
-        return self.root / "partial"
-
-    @property
     def _aside(self) -> Path:
         return self.root / "strays"
 
 
-@dataclass(frozen=True)
-class Draft:
-    """A file that is being written, and that nothing else may read yet."""
-
-    path: Path
-    file: BinaryIO
-
-    def keep_as(self, path: Path) -> None:
-        self.file.flush()
-        os.fsync(self.file.fileno())
-        self.path.replace(path)
+def write_whole(path: Path, content: bytes, *, synced: bool = True) -> None:
+    """All of the file appears, or none of it."""
+    draft = path.with_name(f".{secrets.token_hex(16)}")
+    try:
+        with open(draft, "xb", opener=partial(os.open, mode=PRIVATE_FILE)) as file:
+            file.write(content)
+            file.flush()
+            if synced:
+                os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+    if synced:
         _sync(path.parent)
-
-    def discard(self) -> None:
-        """After `keep_as` this only closes it."""
-        self.path.unlink(missing_ok=True)
-        with suppress(OSError):  # closing writes the buffer out, which a full disk refuses
-            self.file.close()
 
 
 def _received_by(association: int) -> str:

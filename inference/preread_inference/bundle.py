@@ -43,6 +43,8 @@ class Member(Record):
     pretrained_from: str | None = None
     validation_auc: float | None = None
     validation_accuracy: float | None = None
+    known_logits: tuple[float, ...] = ()
+    """Its answer to the probe."""
 
 
 class Figure(Record):
@@ -86,11 +88,17 @@ class Manifest(Record):
     combination: Combination = "weighted_average"
     decision: Decision
     training_sources: tuple[Source, ...] = ()
+    continues: str | None = None
+    """The hash of the bundle that it was made from."""
     caveat: str | None = None
     """A sentence that every result carries."""
     floors: tuple[Floor, ...] = ()
     figures: dict[str, dict[str, Figure]] = Field(default_factory=dict)
     """By the name of the set that they were measured on, then by their own."""
+
+    @property
+    def networks(self) -> tuple[Member, ...]:
+        return (*self.members, self.locator) if self.locator else self.members
 
     @property
     def reached_floor(self) -> bool:

@@ -130,6 +130,8 @@ class Finding:
     """In a CT series, the slice that `box` and `heat` lie on."""
     extent: Extent | None = None
     measures: tuple[Measure, ...] = ()
+    sample: Box | None = field(default=None, compare=False, repr=False)
+    """For a finding that is spread over a series, a typical place on the slice `on`."""
 
     @property
     def needs_review(self) -> bool:

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -9,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from preread_inference import analyses, views
+from preread_inference.analyses.base import Analysis
 from preread_inference.analyses.film import FilmAnalysis
 from preread_inference.analyses.series import SeriesAnalysis
 from preread_inference.bundle import SHIPPED, Bundle
@@ -26,7 +28,7 @@ from preread_inference.imaging.radiograph import Radiograph
 from preread_inference.imaging.series import Series
 from preread_inference.imaging.slices import DamagedSliceError
 from preread_inference.patch import WHOLE_FILM_PX
-from preread_inference.runtime import Runtime
+from preread_inference.runtime import Device, Runtime
 from preread_inference.views import View, ViewCall
 
 MIN_SIDE_PX = 128
@@ -51,32 +53,52 @@ def choose_bundles(names: Iterable[str], folders: Mapping[str, Path]) -> dict[st
     return bundles
 
 
+def batch_size(name: str) -> int:
+    analysis = analyses.installed().get(name)
+    return analysis.batch_size if isinstance(analysis, SeriesAnalysis) else 1
+
+
 class Reader:
-    def __init__(self, bundles: Mapping[str, Bundle], runtime: Runtime) -> None:
-        self.bundles, self._runtime = bundles, runtime
-        self._analyses = [analyses.installed()[name] for name in bundles if name != views.NAME]
+    def __init__(self, bundles: Mapping[str, Bundle], runtime: Runtime, *, in_threads: bool = False) -> None:
+        """With `in_threads`, the analyses of one film run side by side on a CPU."""
+        self.bundles, self.runtime, self._in_threads = bundles, runtime, in_threads
         self._ensembles: dict[str, Ensemble] = {}
         self._loading = threading.Lock()
+
+    @property
+    def _analyses(self) -> list[Analysis]:
+        return [each for name, each in analyses.installed().items() if name in self.bundles]
 
     def ensemble(self, name: str) -> Ensemble:
         """Loaded when it is first needed, so that one film does not wait for the CT models."""
         with self._loading:
             if name not in self._ensembles:
-                self._ensembles[name] = Ensemble(self.bundles[name], self._runtime)
+                self._ensembles[name] = Ensemble(self.bundles[name], self.runtime)
             return self._ensembles[name]
+
+    def using(self, bundles: Mapping[str, Bundle]) -> "Reader":
+        """A warm reader of other bundles, which shares the ensembles that are the same."""
+        other = Reader(bundles, self.runtime, in_threads=self._in_threads)
+        other._ensembles = {
+            name: each
+            for name, each in self._ensembles.items()
+            if name in bundles and bundles[name].id == each.bundle.id
+        }
+        other.warm_up(bundles.keys() - other._ensembles.keys())
+        return other
 
     def all_but(self, names: Collection[str]) -> set[str]:
         """The analyses that can be deferred if these are to run."""
         needed = {*names, *(each.follows for each in self._analyses if each.name in names)}
         return {each.name for each in self._analyses} - needed
 
-    def warm_up(self) -> None:
-        """Run every member in the shape that studies will have, so that a fault of the device shows now."""
-        for name in self.bundles:
-            ensemble, analysis = self.ensemble(name), analyses.installed().get(name)
-            size = ensemble.manifest.preprocessing.size_px
-            batch_size = analysis.batch_size if isinstance(analysis, SeriesAnalysis) else 1
-            next(ensemble.score_each(np.zeros((1, size, size), np.float32), batch_size))
+    def warm_up(self, names: Iterable[str] | None = None) -> None:
+        """Have every member give its known answer, so that a fault of the device shows now."""
+        for name in self.bundles if names is None else names:
+            ensemble, size = self.ensemble(name), batch_size(name)
+            ensemble.prove(size)
+            if self.runtime.device is Device.CUDA:
+                ensemble.fuse(size)
             if ensemble.locator:
                 ensemble.locator.run(np.zeros((1, 1, WHOLE_FILM_PX, WHOLE_FILM_PX), np.float32))
 
@@ -97,12 +119,18 @@ class Reader:
             notes.append("No frontal orientation in the header: patient's left assumed on the image's right.")
         if call.mirrored:
             notes.append("The heart appears on the right (flipped film or dextrocardia): check the sides.")
-        return [
-            Reading(each.name, Status.DEFERRED)
-            if each.name in defer
-            else self._run(each.name, partial(each.read, film, mirrored=call.mirrored), film.age_years, notes)
-            for each in accepting
-        ]
+
+        def read(each: FilmAnalysis) -> Reading:
+            if each.name in defer:
+                return Reading(each.name, Status.DEFERRED)
+            return self._run(
+                each.name, partial(each.read, film, mirrored=call.mirrored), film.age_years, notes
+            )
+
+        if not (self._in_threads and self.runtime.device is Device.CPU):
+            return list(map(read, accepting))
+        with ThreadPoolExecutor(len(accepting)) as pool:
+            return list(pool.map(read, accepting))
 
     def view(self, film: Radiograph) -> ViewCall:
         return views.classify_view(self.ensemble(views.NAME), film)

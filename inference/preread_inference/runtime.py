@@ -15,8 +15,11 @@ from preread_inference.imaging.geometry import Pixels
 
 log = logging.getLogger(__name__)
 
-_CUDA, _CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
+CUDA, CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
 _FATAL_ONLY = 4
+
+Outputs = tuple[Pixels, Pixels]
+"""A member's logits and activation maps."""
 
 
 class Device(StrEnum):
@@ -33,11 +36,11 @@ class Session:
         session.disable_fallback()
         self._session, self._fixed_batches = session, fixed_batches
 
-    def run(self, inputs: Pixels, batch_size: int = 0) -> tuple[Pixels, Pixels]:
+    def run(self, inputs: Pixels, batch_size: int = 0) -> Outputs:
         count = len(inputs)
-        if self._fixed_batches and count < batch_size:
+        if self._fixed_batches:
             # cuDNN stalls to choose its algorithms for each new shape.
-            inputs = np.resize(inputs, (batch_size, *inputs.shape[1:]))
+            inputs = padded(inputs, batch_size)
         try:
             logits, maps = self._session.run(["logits", "maps"], {"image": inputs})
         except Exception as error:  # ONNX Runtime's errors share no base class
@@ -58,7 +61,7 @@ class Runtime:
         if self.device is Device.AUTO and not gpu_present():
             self.device = Device.CPU
         session = self._create(model)
-        on_gpu = _CUDA in session.get_providers()
+        on_gpu = CUDA in session.get_providers()
         if self.device is not Device.CPU and not on_gpu:
             cause = (
                 "a GPU is present but unusable: install preread[cuda] and check the NVIDIA driver"
@@ -82,16 +85,20 @@ class Runtime:
         options.intra_op_num_threads = self._threads
         # Every member has a thread pool, and a spinning one takes the cores from the next.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        providers = [_CPU]
+        providers = [CPU]
         # ONNX Runtime prints its complaints to stdout, which may be carrying JSON.
         with contextlib.redirect_stdout(io.StringIO()):
-            if self.device is not Device.CPU and _CUDA in onnxruntime.get_available_providers():
+            if self.device is not Device.CPU and CUDA in onnxruntime.get_available_providers():
                 onnxruntime.preload_dlls()
-                providers.insert(0, _CUDA)
+                providers.insert(0, CUDA)
             try:
                 return onnxruntime.InferenceSession(model, options, providers=providers)
             except Exception as error:
                 raise OperatorError(f"ONNX Runtime cannot load a member of the bundle: {error}") from error
+
+
+def padded(inputs: Pixels, batch_size: int) -> Pixels:
+    return inputs if len(inputs) >= batch_size else np.resize(inputs, (batch_size, *inputs.shape[1:]))
 
 
 def available_cores() -> int:

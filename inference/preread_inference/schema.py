@@ -45,7 +45,8 @@ class Record(BaseModel):
 
 def _describe(error: ErrorDetails) -> str:
     # The value is left out: it may be a password.
-    key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in error["loc"])
+    parts = (part for part in error["loc"] if not str(part).startswith("<"))  # the tag of a union's member
+    key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in parts)
     problem = {"extra_forbidden": "unknown key", "missing": "this key is required"}.get(
         error["type"], error["msg"].removeprefix("Value error, ")
     )

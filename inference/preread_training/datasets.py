@@ -11,6 +11,7 @@ from enum import StrEnum
 from pathlib import Path
 
 from preread_inference.errors import OperatorError, UnreadableImageError
+from preread_inference.imaging.halving import pixel_step
 from preread_inference.imaging.header import date_of, open_dicom, text
 from preread_inference.imaging.radiograph import Radiograph
 from preread_training.labels import Label
@@ -72,6 +73,11 @@ class Row:
         return self.cells.get("label_source") == SIMULATED
 
     @property
+    def weight(self) -> float:
+        """How many of a site's images it stands for."""
+        return float(self.cells.get("weight") or 1)
+
+    @property
     def is_picture(self) -> bool:
         return self.path.suffix.lower() in _PICTURES
 
@@ -129,8 +135,9 @@ def _row(cells: dict[str, str], folder: Path, data: Data, label: Label) -> Row:
         header = open_dicom(path, pixels=False)
         if "Rows" not in header:
             raise ValueError("not a DICOM image, a PNG or a JPEG")
+        label = label.scaled(1 / pixel_step(header))
         patient, day = patient or text(header, "PatientID"), day or date_of(header, "StudyDate")
-    for column in ("pixel_spacing_mm", "slice_from_top"):
+    for column in ("pixel_spacing_mm", "slice_from_top", "weight"):
         if not re.fullmatch(r"(\d+\.?\d*(e[+-]?\d\d?)?)?", cells.get(column, "")):
             raise ValueError(f"{column} '{cells[column]}' is not a number written like 0.7")
     if (split := cells.get("split")) and split not in list(Split):

@@ -43,15 +43,29 @@ def find_bundle(name_or_folder: str) -> Bundle:
     return Bundle.open(folder if folder.is_dir() else shipped_folders().get(name_or_folder, folder))
 
 
+def cases_of(bundle: Bundle, rows: Sequence[Row], progress: Progress) -> list[Case]:
+    name = bundle.manifest.analysis
+    reader = Reader(choose_bundles({name} - {views.NAME}, {name: bundle.folder}), Runtime())
+    rows_in_turn = progress.track(rows, description="Evaluating")
+    return [case for row in rows_in_turn for case in _MEASURING.get(name, films).cases(row, reader)]
+
+
 def evaluate(bundle: Bundle, sets: Sequence[Data], progress: Progress) -> Evaluation:
+    return _evaluate(bundle, held_out_rows(bundle, sets), progress)
+
+
+def with_figures(bundle: Bundle, rows: Sequence[Row], progress: Progress) -> Bundle:
+    """Record its figures on those of the rows that are held out."""
+    held_out = [row for row in rows if row.held_out]
+    return _evaluate(bundle, held_out, progress).recorded().bundle if held_out else bundle
+
+
+def _evaluate(bundle: Bundle, held_out: Sequence[Row], progress: Progress) -> Evaluation:
     name = bundle.manifest.analysis
     measuring = _MEASURING.get(name, films)
-    held_out = _held_out(read_rows(sets, task_for(name).label))
-    reader = Reader(choose_bundles({name} - {views.NAME}, {name: bundle.folder}), Runtime())
     cases: dict[str, list[Case]] = defaultdict(list)
-    for row in progress.track(held_out, description="Evaluating"):
-        for case in measuring.cases(row, reader):
-            cases[_set_name(case.row)].append(case)
+    for case in cases_of(bundle, held_out, progress):
+        cases[_set_name(case.row)].append(case)
     parts = {
         f"{set_name}/{source}": [case for case in own if case.row.cells.get("source") == source]
         for set_name, own in cases.items()
@@ -73,8 +87,8 @@ def _set_name(row: Row) -> str:
     return f"{prefix}{'simulated/' if row.simulated else ''}{row.split or Split.TEST}"
 
 
-def _held_out(rows: list[Row]) -> list[Row]:
-    chosen = []
+def held_out_rows(bundle: Bundle, sets: Sequence[Data]) -> list[Row]:
+    rows, chosen = read_rows(sets, task_for(bundle.manifest.analysis).label), []
     for data in dict.fromkeys(row.data for row in rows):
         own = [row for row in rows if row.data == data]
         if any(row.split for row in own):

@@ -7,10 +7,12 @@ ONNX Runtime restores the weights and fuses the layers when it loads a member.
 import copy
 import logging
 import warnings
+from typing import Any
 
 import numpy as np
 import onnx
 import torch
+from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 from onnxscript import optimizer
 
@@ -24,9 +26,28 @@ _QUANTISED_FROM = 8192
 _INT8, _SCALE = ".int8", ".scale"
 
 
-def export(member: Member, inputs: Pixels) -> bytes:
-    """The member as ONNX, checked against torch on `inputs`."""
+def export(member: Member, inputs: Pixels, like: bytes | None = None) -> bytes:
+    """The member as ONNX, checked against torch on `inputs`. `like` lends its graph, which is quicker."""
     member = copy.deepcopy(member).cpu().eval()
+    model = _reweighted(onnx.load_from_string(like), member) if like else _traced(member, inputs)
+    content: bytes = model.SerializeToString()
+    load_weights(member, content)
+    check(member, content, inputs)
+    return content
+
+
+def _reweighted(model: onnx.ModelProto, member: Member) -> onnx.ModelProto:
+    tensors = {tensor.name: tensor for tensor in model.graph.initializer}
+    for name, value in member.state_dict().items():
+        for key, array in (
+            _in_int8(name, value.numpy()) if name + _INT8 in tensors else {name: value.numpy()}
+        ).items():
+            if key in tensors:
+                tensors[key].CopyFrom(numpy_helper.from_array(array, key))
+    return model
+
+
+def _traced(member: Member, inputs: Pixels) -> onnx.ModelProto:
     for name in ("torch.onnx", "onnxscript", "onnx_ir"):
         logging.getLogger(name).setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
@@ -43,10 +64,7 @@ def export(member: Member, inputs: Pixels) -> bytes:
     assert program is not None
     model = _simplified(program)
     _quantise(model.graph)
-    content: bytes = model.SerializeToString()
-    load_weights(member, content)
-    check(member, content, inputs)
-    return content
+    return model
 
 
 def check(member: Member, content: bytes, inputs: Pixels) -> None:
@@ -92,19 +110,20 @@ def _simplified(program: torch.onnx.ONNXProgram) -> onnx.ModelProto:
     return model
 
 
+def _in_int8(name: str, weights: NDArray[Any]) -> dict[str, NDArray[Any]]:
+    """Symmetric, with one scale for each output channel."""
+    scale = np.maximum(np.abs(weights).max(axis=tuple(range(1, weights.ndim)), keepdims=True) / 127, 1e-12)
+    return {name + _INT8: np.rint(weights / scale).astype(np.int8), name + _SCALE: scale.astype(np.float32)}
+
+
 def _quantise(graph: onnx.GraphProto) -> None:
-    """Symmetric int8 with one scale for each output channel."""
     tensors, nodes = [], []
     for tensor in graph.initializer:
         weights, name = numpy_helper.to_array(tensor), tensor.name
         if weights.ndim < 2 or weights.size < _QUANTISED_FROM or weights.dtype != np.float32:
             tensors.append(numpy_helper.from_array(weights, name))
             continue
-        scale = np.maximum(
-            np.abs(weights).max(axis=tuple(range(1, weights.ndim)), keepdims=True) / 127, 1e-12
-        )
-        tensors.append(numpy_helper.from_array(np.rint(weights / scale).astype(np.int8), name + _INT8))
-        tensors.append(numpy_helper.from_array(scale.astype(np.float32), name + _SCALE))
+        tensors += (numpy_helper.from_array(array, key) for key, array in _in_int8(name, weights).items())
         nodes.append(helper.make_node("Cast", [name + _INT8], [name + ".steps"], to=TensorProto.FLOAT))
         nodes.append(helper.make_node("Mul", [name + ".steps", name + _SCALE], [name]))
     nodes += map(copy.deepcopy, graph.node)

@@ -1,4 +1,4 @@
-"""The names of the figures, and the statistics that give each its n and a 95% interval."""
+"""The statistics that give each figure its n and a 95% interval."""
 
 import warnings
 from collections.abc import Callable, Sequence
@@ -8,46 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import binomtest, rankdata
 
-from preread_inference.analyses.lung_patterns import LungPatterns
 from preread_inference.bundle import Figure
+from preread_inference.figures import TITLES
 from preread_training.cases import Case
 
-TITLES = {
-    "declined": "Declined before the analysis, and in no other figure",
-    "auc": "Finding present: AUC",
-    "sensitivity": "Sensitivity",
-    "specificity": "Specificity",
-    "flagged": "Flagged, in a set without the finding",
-    "accuracy": "Accuracy, present or absent",
-    "referred": "Referred (needs review)",
-    "accuracy_unreferred": "Accuracy on the films not referred",
-    "ppv_at_0.1_percent": "Positive predictive value at 0.1% prevalence",
-    "ppv_at_1_percent": "Positive predictive value at 1% prevalence",
-    "brier": "Brier score",
-    "calibration_error": "Expected calibration error, 5 bins",
-    "grade_accuracy": "Grades: accuracy",
-    "balanced_accuracy": "Grades: balanced accuracy",
-    "quadratic_kappa": "Grades: quadratic kappa",
-    "severity_rank_correlation": "Severity score against grade: Spearman",
-    "side": "Likelier side is the labelled one, one-sided cases",
-    "peak_in_box": "Heatmap peak in the box, one-sided cases",
-    "side_auc": "Each side, any disease: AUC",
-    "side_accuracy": "Each side, normal or not: accuracy",
-    "side_grade_accuracy": "Each side, four states: accuracy",
-    "peak_in_organ": "Heatmap peak in the diseased sinus",
-    "region": "Slices: region",
-    "contrast": "Slices: contrast",
-    "contrast_head": "Slices of brain and neck: contrast",
-    "contrast_trunk": "Slices of the trunk: contrast",
-    "ten_classes": "Slices: ten classes",
-    "series_regions": "Volumes: exactly the regions covered",
-    "series_contrast": "Volumes: contrast",
-    **{f"recall_{label}": f"Recall: {label.replace('_', ' ')}" for label in LungPatterns.labels},
-    "wrong_views_declined": "Wrong views declined",
-    "frontal_chests_kept": "Frontal chests kept",
-    "waters_kept": "Waters' views kept",
-    "taken_for_mirrored": "Frontal chests taken for mirrored",
-}
 CALIBRATION_BINS = 5
 _RESAMPLES = 1000
 

@@ -20,6 +20,7 @@ from preread_inference.preprocessing import Layout
 from preread_training import checkpoints
 from preread_training.augmentation import Batch
 from preread_training.examples import Example, draw_epoch, fingerprint
+from preread_training.export import load_weights
 from preread_training.losses import lasso
 from preread_training.networks import Member
 from preread_training.recipe import Fitting, MemberRecipe, Recipe
@@ -69,19 +70,22 @@ class Trainer:
     def _fingerprint(self) -> str:
         return fingerprint(self.training)
 
-    def fit(self, recipe: Recipe, member: MemberRecipe) -> Member:
+    def fit(self, recipe: Recipe, member: MemberRecipe, start: bytes | None = None) -> Member:
+        """`start` is an exported member to go on from."""
         shared = {"analysis", "seed", "preprocessing", "augmentation", "fitting"}
         settings = recipe.model_dump_json(include=shared, exclude_defaults=True)
         settings += member.model_dump_json(exclude_defaults=True)
         seed = int(hashlib.sha256(settings.encode()).hexdigest()[:8], 16)
         # Named after all that went into it, so that a changed recipe or data set never resumes from it.
-        key = hashlib.sha256((settings + self._fingerprint).encode()).hexdigest()[:16]
+        key = hashlib.sha256((settings + self._fingerprint).encode() + (start or b"")).hexdigest()[:16]
         checkpoint = self.checkpoint_folder / f"{member.network}-{key}.safetensors"
         fitting = member.fitting or recipe.fitting
 
         torch.manual_seed(seed)
         model = new_member(member.architecture, self.task, fitting.dropout)
-        if not checkpoint.exists():
+        if start:
+            load_weights(model, start)
+        elif not checkpoint.exists():
             model.load_pretrained(member)
         model.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         rate = member.learning_rate or fitting.learning_rate
@@ -95,6 +99,8 @@ class Trainer:
             rng = np.random.default_rng([seed, epoch])
             torch.manual_seed(seed + epoch)
             model.train().freeze(member.frozen_layers)
+            if fitting.frozen_statistics:
+                model.keep_statistics()
             order = draw_epoch(self.training, fitting, rng)
             batches = np.array_split(order, max(1, len(order) // fitting.batch_size))
             total = 0.0

@@ -46,6 +46,10 @@ class Label:
         possible = [side for side, high in enumerate(self.high) if high]
         return possible[0] if len(self.high) > 1 and len(possible) == 1 else None
 
+    def scaled(self, factor: float) -> "Label":
+        organs = tuple(organ.scaled(factor, factor) for organ in self.organs)
+        return replace(self, box=self.box and self.box.scaled(factor, factor), organs=organs)
+
     def mirrored(self) -> "Label":
         """With the sides swapped. The box moves with the pixels, as a mask."""
         last = len(self.low) - 1

@@ -110,6 +110,12 @@ class Member(nn.Module):
         if missing:
             raise OperatorError(f"{path} holds no weights for {recipe.network}: {missing[0]} is missing")
 
+    def keep_statistics(self) -> None:
+        """A few images from one site must not replace what the batch norms know. Call it after `train()`."""
+        for module in self.modules():
+            if isinstance(module, nn.BatchNorm1d | nn.BatchNorm2d):
+                module.eval()
+
     def freeze(self, layers: int) -> None:
         """Fix the first convolutions with their batch norms. Call it again after `train()`."""
         seen = 0

@@ -47,6 +47,7 @@ class Fitting(Record):
     weight_decay: float = Field(default=0.0, ge=0)
     lasso: float = Field(default=0.0, ge=0)
     dropout: float = Field(default=0.0, ge=0, lt=1)
+    frozen_statistics: bool = False
 
 
 class MemberRecipe(Architecture):
@@ -95,6 +96,11 @@ class Recipe(Record):
     decision: DecisionRecipe = DecisionRecipe()
     floors: tuple[Floor, ...] = ()
     search: SearchSpace = SearchSpace()
+
+    @classmethod
+    def shipped_for(cls, analysis: str) -> "Recipe":
+        recipes = (cls.from_toml(path) for path in SHIPPED.glob("*.toml") if not path.stem.endswith("-paper"))
+        return next(recipe for recipe in recipes if recipe.analysis == analysis)
 
     @classmethod
     def find(cls, name_or_path: str) -> "Recipe":

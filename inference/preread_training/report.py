@@ -7,10 +7,10 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from preread_inference.bundle import Figure, Manifest
+from preread_inference.figures import TITLES
 from preread_training import plots
 from preread_training.cases import Case
 from preread_training.evaluation import Evaluation
-from preread_training.figures import TITLES
 from preread_training.tasks import task_for
 
 _WORST_SHOWN = 8

@@ -9,14 +9,12 @@ from PIL import Image
 from preread_inference.bundle import Window
 from preread_inference.errors import UnreadableImageError
 from preread_inference.imaging.geometry import Pixels, resample
-from preread_inference.imaging.section import Section
+from preread_inference.imaging.section import PNG_OFFSET_HU, Section
 from preread_inference.imaging.slices import slices_of
 from preread_training.augmentation import move
 from preread_training.datasets import Row
 from preread_training.recipe import Augmentation
 from preread_training.simulation.fields import blurred
-
-_PNG_OFFSET_HU = 1024
 
 
 def open_section(row: Row, window: Window) -> Section:
@@ -35,7 +33,7 @@ def open_section(row: Row, window: Window) -> Section:
     spacing = float(row.cells.get("pixel_spacing_mm") or 0)
     spacing_mm = (spacing, spacing) if spacing else None
     if deep:
-        return Section(values - _PNG_OFFSET_HU, spacing_mm)
+        return Section(values - PNG_OFFSET_HU, spacing_mm)
     return Section(window[0] + values / 255 * (window[1] - window[0]), spacing_mm, window[0])
 
 

@@ -3,7 +3,7 @@
 import logging
 import shutil
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,10 +11,11 @@ import numpy as np
 from rich.progress import Progress
 
 from preread_inference.analyses.sinusitis import Sinusitis
-from preread_inference.bundle import MANIFEST, Bundle, Manifest, Member, Source, sha256
+from preread_inference.bundle import MANIFEST, Architecture, Bundle, Manifest, Member, Source, sha256
 from preread_inference.decision import Decision
 from preread_inference.ensemble import Ensemble, combine
 from preread_inference.errors import OperatorError
+from preread_inference.probe import probe
 from preread_inference.runtime import Device, Runtime
 from preread_training import networks
 from preread_training.calibration import fit_weights
@@ -39,28 +40,47 @@ def train(
     progress: Progress,
     *,
     split_by: SplitBy = SplitBy.PATIENT,
-    known_patients_only: bool = False,
+    usable: Callable[[Row], bool] = lambda row: True,
     trials: int = 0,
 ) -> Bundle:
-    out = out.resolve()
-    if out.exists() and (out.is_file() or any(out.iterdir())):
-        what = "holds a bundle already" if (out / MANIFEST).exists() else "is not an empty folder"
-        raise OperatorError(f"{out} {what}: remove it, or choose another --out")
+    require_empty(out)
     task = task_for(recipe.analysis)
     task.check(recipe)
-    rows = [row for row in read_rows(sets, task.label) if row.patient or not known_patients_only]
-    parts = split(rows, split_by, recipe.validation_share, recipe.seed, task)
+    rows = [row for row in read_rows(sets, task.label) if row.held_out or usable(row)]
+    training, validation = split(rows, split_by, recipe.validation_share, recipe.seed, task)
+    return fit_bundle(recipe, training, validation, out, progress, trials=trials)
+
+
+def require_empty(out: Path) -> None:
+    if out.exists() and (out.is_file() or any(out.iterdir())):
+        what = "holds a bundle already" if (out / MANIFEST).exists() else "is not an empty folder"
+        raise OperatorError(f"{out.resolve()} {what}: remove it, or choose another --out")
+
+
+def fit_bundle(
+    recipe: Recipe,
+    training: Sequence[Row],
+    validation: Sequence[Row],
+    out: Path,
+    progress: Progress,
+    *,
+    trials: int = 0,
+    base: Bundle | None = None,
+) -> Bundle:
+    """With a `base`, each of the recipe's members starts from the base's member in the same place."""
+    out, task, parts = out.resolve(), task_for(recipe.analysis), (training, validation)
     log.info("%d images for training, %d for validation", *map(len, parts))
+    starts = [base.model(member) for member in base.manifest.members] if base else []
     checkpoints = out.with_name(f"{out.name}.checkpoints")
     draft = checkpoints / "bundle"
     shutil.rmtree(draft, ignore_errors=True)
     draft.mkdir(parents=True)
 
     def trainer_for(task: Task) -> Trainer:
-        training, validation = (
+        taught, checked = (
             prepare(progress.track(part, description="Reading images"), task, recipe) for part in parts
         )
-        return Trainer(task, training, validation, checkpoints, progress)
+        return Trainer(task, taught, checked, checkpoints, progress)
 
     locator = None
     if isinstance(task, SinusitisTask):
@@ -68,7 +88,7 @@ def train(
         if recipe.locator and all(row.label.organs for row in (*parts[0], *parts[1])):
             locator = _fitted(trainer_for(LocatorTask()), recipe, recipe.locator, file)
         else:
-            locator = _shipped_locator(file)
+            locator = _borrowed_locator(base or Bundle.open(Sinusitis.shipped_bundle), file)
         task = SinusitisTask(Runtime(Device.CPU).session(file.read_bytes()))
     trainer = trainer_for(task)
     if trials:
@@ -81,14 +101,21 @@ def train(
         minimum_age_years=recipe.minimum_age_years,
         preprocessing=recipe.preprocessing,
         members=tuple(
-            _fitted(trainer, recipe, member, draft / f"{number}-{member.network}.onnx")
+            _fitted(
+                trainer,
+                recipe,
+                member,
+                draft / f"{number}-{member.network}.onnx",
+                *starts[number - 1 : number],
+            )
             for number, member in enumerate(recipe.members, 1)
         ),
         locator=locator,
         combination=recipe.decision.combination,
         decision=Decision(),
-        training_sources=_sources([*parts[0], *parts[1]]),
-        caveat=task.caveat(parts[0], recipe),
+        training_sources=_sources([*training, *validation], base.manifest.training_sources if base else ()),
+        continues=base and base.id.sha256,
+        caveat=_inherited(base.manifest.caveat) if base else task.caveat(training, recipe),
         floors=recipe.floors,
     ).write(draft)
     _calibrated(Bundle.open(draft), recipe, trainer).write(draft)
@@ -115,9 +142,11 @@ def rebuild_members(bundle: Bundle) -> list[networks.Member]:
     return members
 
 
-def _fitted(trainer: Trainer, recipe: Recipe, member: MemberRecipe, file: Path) -> Member:
+def _fitted(
+    trainer: Trainer, recipe: Recipe, member: MemberRecipe, file: Path, start: bytes | None = None
+) -> Member:
     samples = np.stack([example.square for example in trainer.validation[:4]])
-    content = export(trainer.fit(recipe, member), member.layout.inputs(samples))
+    content = export(trainer.fit(recipe, member, start), member.layout.inputs(samples), start)
     file.write_bytes(content)
     return Member(
         file=file.name,
@@ -125,15 +154,20 @@ def _fitted(trainer: Trainer, recipe: Recipe, member: MemberRecipe, file: Path) 
         architecture=member.architecture,
         weight=1,
         pretrained_from=member.weights_file.name if member.weights_file else member.weights,
+        known_logits=known_logits(content, member.architecture, samples.shape[-1]),
     )
 
 
-def _shipped_locator(file: Path) -> Member:
-    log.info("using the shipped locator: a new one takes [locator], and box_right and box_left in every row")
-    shipped = Bundle.open(Sinusitis.shipped_bundle)
-    assert shipped.manifest.locator is not None
-    file.write_bytes(shipped.model(shipped.manifest.locator))
-    return shipped.manifest.locator
+def known_logits(model: bytes, architecture: Architecture, size_px: int) -> tuple[float, ...]:
+    logits, _ = Runtime(Device.CPU).session(model).run(probe(architecture, size_px))
+    return tuple(round(logit, 3) for logit in logits.ravel().tolist())
+
+
+def _borrowed_locator(lender: Bundle, file: Path) -> Member:
+    log.info("keeping the locator of %s: a new one takes [locator], box_right and box_left", lender.id.name)
+    assert lender.manifest.locator is not None
+    file.write_bytes(lender.model(lender.manifest.locator))
+    return lender.manifest.locator
 
 
 def _calibrated(draft: Bundle, recipe: Recipe, trainer: Trainer) -> Manifest:
@@ -188,8 +222,15 @@ def _admitted(members: Sequence[Member], recipe: Recipe) -> list[int]:
     return kept
 
 
-def _sources(rows: Sequence[Row]) -> tuple[Source, ...]:
+def _inherited(caveat: str | None) -> str | None:
+    start = "Before it was trained further: "
+    return caveat and start + caveat.removeprefix(start)
+
+
+def _sources(rows: Sequence[Row], earlier: Sequence[Source]) -> tuple[Source, ...]:
+    # The same set may have been trained on before, so its larger count stands.
     counts = Counter((row.origin, row.terms) for row in rows)
+    counts |= Counter({(source.name, source.terms): source.images for source in earlier})
     return tuple(
         Source(name=name, terms=terms, images=images) for (name, terms), images in counts.most_common()
     )

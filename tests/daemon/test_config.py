@@ -4,18 +4,8 @@ import pytest
 
 from harness.needs import ROOT
 from harness.site import preread
-from preread.config import (
-    AnalysisSettings,
-    ClientTls,
-    Config,
-    Destination,
-    Listen,
-    Mode,
-    Queue,
-    Sender,
-    ServerTls,
-    Storage,
-)
+from preread import config
+from preread.config import Config, Mode, OverHttp
 from preread_inference.errors import OperatorError
 
 REFERENCE = ROOT / "conf" / "preread.toml"
@@ -29,22 +19,18 @@ def load(tmp_path, text):
 
 def test_the_reference_names_every_key_and_shows_the_real_defaults(tmp_path):
     text = re.sub(r"(?m)^#(?=[\w[])", "", REFERENCE.read_text())
-    for record in (
-        Config,
-        Listen,
-        Destination,
-        Queue,
-        AnalysisSettings,
-        Storage,
-        Sender,
-        ServerTls,
-        ClientTls,
-    ):
-        for key in record.model_fields:
+    records = [getattr(config, name) for name in config.__all__]
+    for record in (each for each in records if hasattr(each, "model_fields") and each is not OverHttp):
+        for key in (field.alias or name for name, field in record.model_fields.items()):
             assert re.search(rf"(?m)^({key} = |\[+(\w+\.)?{key}[\].])", text), key
 
     examples = {"view_bundle": True, "analyses": True, "queue": {"broker_url", "broker_ca"}}
-    examples |= {"listen": {"senders", "tls"}, "destinations": {0: {"tls"}}}
+    examples |= {"listen": {"senders", "tls"}, "destinations": True}
+    assert (
+        load(tmp_path, text).destinations[0].model_copy(update={"tls": None})
+        in Config.from_toml(REFERENCE).destinations
+    )
+    examples |= {"web": {"senders", "tls"}, "rules": True}
     assert load(tmp_path, text).model_dump(exclude=examples) == Config.from_toml(REFERENCE).model_dump(
         exclude=examples
     )
@@ -75,6 +61,20 @@ def test_the_reference_names_every_key_and_shows_the_real_defaults(tmp_path):
         ('[queue]\nbroker_ca = "ca.crt"', "starts with rediss://"),
         (PACS + 'tls.certificate = "a.crt"', "destinations[0].tls: give both"),
         ('analyses.ct_region.mode = "off"\nanalyses.lung_patterns.mode = "send"', "needs ct_region"),
+        ('[web]\nhost = "0.0.0.0"', "add [web.tls]"),
+        ('[[web.senders]]\nname = "A"\ntoken = "secret"', "web.senders[0].token: must be 16 or more"),
+        (
+            '[[destinations]]\nname = "a"\ndicomweb_url = "vna.example.org"',
+            "destinations[0].dicomweb_url: must",
+        ),
+        ('[[destinations]]\nname = "a"\nwebhook_url = "http://u:secret@example.org"', "not in the URL"),
+        (
+            '[[destinations]]\nname = "a"\nwebhook_url = "http://example.org"\nport = 1',
+            "destinations[0].port: unknown",
+        ),
+        ('[[rules]]\nname = "a"\nsenders = ["CT"]', "rules[0]: the rule does nothing"),
+        ('[[rules]]\nname = "a"\nanalyses = ["effusion"]', "rules[0].analyses: no 'effusion'"),
+        (PACS + '[[rules]]\nname = "a"\ndestinations = ["PACS"]', "no 'PACS'; there are pacs"),
         ("[listen", "not valid TOML"),
     ],
 )
@@ -92,21 +92,21 @@ def test_the_command_prints_that_line_and_nothing_else(tmp_path):
 
 
 def test_a_file_from_notepad_loads_and_paths_start_beside_it(tmp_path):
-    config = load(tmp_path, '\ufeffdata_dir = "data"\r\n')
-    assert config.data_dir == tmp_path / "data"
-    assert config.listen.host == "127.0.0.1"
+    settings = load(tmp_path, '\ufeffdata_dir = "data"\r\n')
+    assert settings.data_dir == tmp_path / "data"
+    assert settings.listen.host == "127.0.0.1"
 
 
 def test_an_analysis_sends_by_default_only_once_its_bundle_has_reached_its_floor(tmp_path, reader):
     manifest = reader.bundles["pleural_effusion"].manifest
-    config = load(
+    settings = load(
         tmp_path,
         'data_dir = "."\n[analyses.pleural_effusion]\nbundle = "."\n[analyses.tuberculosis]\nmode = "off"',
     )
     for auc, mode in ((None, Mode.SHADOW), (0.849, Mode.SHADOW), (0.85, Mode.SEND)):
         figures = {"test": {"auc": {"value": auc, "low": 0, "high": 1, "n": 9}}} if auc else {}
         manifest.model_validate(manifest.model_dump() | {"figures": figures}).write(tmp_path)
-        assert config.modes(config.bundles()) == {
+        assert settings.modes(settings.bundles()) == {
             "pleural_effusion": mode,
             "sinusitis": Mode.SHADOW,
             "ct_region": Mode.SEND,

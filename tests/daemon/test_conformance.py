@@ -8,8 +8,8 @@ from pydicom.uid import UID
 from harness.needs import ROOT
 from preread import network
 from preread.config import Listen
-from preread.delivery.courier import SYNTAXES
-from preread.intake import server
+from preread.delivery.dimse import SYNTAXES
+from preread.intake import receiver
 from preread.results.kinds import SOP_CLASSES
 from preread_inference.imaging import codecs, header, series, slices
 
@@ -61,5 +61,5 @@ def test_its_identity_and_limits():
 
 
 def test_its_statuses():
-    statuses = (server.SUCCESS, server.OUT_OF_RESOURCES, server.CANNOT_UNDERSTAND)
+    statuses = (receiver.SUCCESS, receiver.OUT_OF_RESOURCES, receiver.CANNOT_UNDERSTAND)
     assert list(table("Statuses that preread answers")) == [f"{status:04X}" for status in statuses]

@@ -1,15 +1,13 @@
 import os
 import sqlite3
 from contextlib import closing
-from dataclasses import replace
 
 import pytest
 
-from harness.images import encoded, film
+from harness.images import film
 from harness.scans import scan
 from preread.config import Storage
 from preread.housekeeping import Housekeeping
-from preread.intake.receiver import Incoming
 from preread.ledger.audit import trail
 from preread.ledger.database import MIGRATIONS, Database
 from preread.ledger.retention import Retention
@@ -92,9 +90,7 @@ def test_a_whole_resend_with_more_slices_does_although_the_first_ones_had_gone(w
 
 def test_a_file_that_a_crash_left_without_a_row_is_set_aside_and_later_removed(bench, after):
     bench.work(film())
-    draft = bench.spool.draft()
-    stray = bench.spool.path(bench.spool.store(draft, 1))
-    draft.discard()
+    stray = bench.spool.path(*bench.spool.reserve(1, 1))
     for path in bench.spool.root.glob("*/*/*"):
         os.utime(path, (0, 0))
 
@@ -106,12 +102,9 @@ def test_a_file_that_a_crash_left_without_a_row_is_set_aside_and_later_removed(b
     assert not aside.exists()
 
 
-def test_a_low_disk_refuses_before_it_is_full(bench):
-    receiver = replace(bench.receiver, min_free_bytes=bench.spool.free_bytes + 10**10)
-    incoming = Incoming(receiver, "", b"")
-    incoming.write(encoded(film()))
-    with pytest.raises(OSError, match="min_free_mb"):
-        receiver.keep(incoming, 1)
+def test_a_low_disk_refuses_before_it_is_full(bench, reader):
+    bench.restart(reader, settings={"storage": Storage(min_free_mb=bench.spool.free_bytes // 10**6 + 10**4)})
+    assert bench.acknowledge(bench.receive(ending=None), film()) == 0xA700
     assert [path for path in bench.spool.root.rglob("*") if path.is_file()] == []
 
 

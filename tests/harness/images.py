@@ -73,6 +73,13 @@ def film(pixels=None, **attributes):
     return dataset
 
 
+def numbered(number, pixels=None, **attributes):
+    """A film in a study of its own."""
+    root = f"2.25.{number}"
+    uids = {"StudyInstanceUID": root, "SeriesInstanceUID": f"{root}.1", "SOPInstanceUID": f"{root}.1.1"}
+    return film(pixels, **{"AccessionNumber": f"A{number}"} | uids | attributes)
+
+
 def ct_slice(index, series="1.2.3.4.2", **attributes):
     geometry = {"ImageOrientationPatient": [1, 0, 0, 0, 1, 0], "ImagePositionPatient": [0, 0, 5 * index]}
     geometry |= {"PixelSpacing": [1, 1], "RescaleSlope": 1, "RescaleIntercept": -1024}

@@ -8,9 +8,8 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
-from playwright.sync_api import sync_playwright
-
-from harness.needs import ROOT, need, tool
+from harness.browser import page_in_chromium
+from harness.needs import ROOT, need
 
 DIST = ROOT / ".cache" / "ohif"
 # The configuration in the package names a public server.
@@ -71,20 +70,11 @@ class _Handler(SimpleHTTPRequestHandler):
 @contextmanager
 def viewer(orthanc, study_uid):
     need(DIST.exists(), "OHIF is not unpacked: install npm and run `make test`")
-    chromium = tool("chromium")
     server = ThreadingHTTPServer(("127.0.0.1", 0), partial(_Handler, directory=DIST))
     server.orthanc_port = orthanc.http_port
     threading.Thread(target=server.serve_forever, daemon=True).start()
     try:
-        with sync_playwright() as playwright:
-            flags = [
-                "--use-angle=swiftshader",
-                "--enable-unsafe-swiftshader",
-                "--disable-background-networking",
-            ]
-            browser = playwright.chromium.launch(executable_path=chromium, args=flags)
-            page = browser.new_page(viewport={"width": 1500, "height": 1000}, service_workers="block")
-            page.set_default_timeout(120_000)
+        with page_in_chromium("--use-angle=swiftshader", "--enable-unsafe-swiftshader") as page:
             page.add_init_script("localStorage.setItem('shownTours', JSON.stringify(['basicViewerTour']))")
             page.goto(f"http://127.0.0.1:{server.server_port}/viewer?StudyInstanceUIDs={study_uid}")
             yield page

@@ -9,6 +9,7 @@ from preread.config import Destination
 from preread.demo import free_port
 from preread.network import tune_connection
 from preread.results.kinds import SOP_CLASSES
+from preread.waiting import sleep_until_needed
 
 DROP = object()
 
@@ -29,6 +30,9 @@ def association(port, contexts, called="PREREAD", calling="MODALITY"):
     link = entity.associate(
         "127.0.0.1", port, ae_title=called, evt_handlers=[(evt.EVT_CONN_OPEN, tune_connection)]
     )
+    # Left to itself, pynetdicom's idle thread now and then takes a quick answer from the one that asked.
+    if link.is_established:
+        sleep_until_needed(link)
     try:
         yield link
     finally:
@@ -47,6 +51,7 @@ class Pacs:
         self.answers = []
         self.offered = []
         self.stored = []
+        self.associations = []
         self._entity = AE("PACS")
 
     def destination(self, **settings):
@@ -58,6 +63,7 @@ class Pacs:
         for sop_class in classes or SOP_CLASSES.values():
             self._entity.add_supported_context(sop_class, syntaxes)
         handlers = [(evt.EVT_CONN_OPEN, tune_connection), (evt.EVT_C_STORE, self._store)]
+        handlers.append((evt.EVT_ACCEPTED, lambda event: self.associations.append(event.assoc)))
         self._entity.start_server(("127.0.0.1", self.port), block=False, evt_handlers=handlers)
         return self
 

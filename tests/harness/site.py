@@ -10,10 +10,16 @@ import sys
 import textwrap
 import urllib.request
 from contextlib import closing, suppress
+from io import BytesIO
 from pathlib import Path
+from unittest.mock import patch
+
+from pydicom import dcmread
+from typer.testing import CliRunner
 
 from harness.needs import need, tool
 from harness.peers import wait_for
+from preread.cli import app
 from preread.demo import free_port
 from preread.ledger.audit import trail
 from preread.ledger.database import LEDGER, Database
@@ -23,8 +29,14 @@ FILM_QUEUE = "preread\x06\x163"
 
 
 def preread(*arguments, **options):
-    command = [sys.executable, "-m", "preread", *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
+    words = [sys.executable, "-m", "preread", *map(str, arguments)]
+    return subprocess.run(words, capture_output=True, text=True, timeout=300, **options)
+
+
+def command(*arguments, **options):
+    """The same in this process, which spares a second or more of imports."""
+    with patch("preread.logs.configure"):
+        return CliRunner().invoke(app, [*map(str, arguments)], catch_exceptions=False, **options)
 
 
 def analyze_measured(*arguments):
@@ -92,6 +104,7 @@ class Process:
 class Site:
     def __init__(self, folder):
         self.folder, self.port, self.redis_port = folder, free_port(), free_port()
+        self.web_port = free_port()
         self.data_dir = folder / "data"
         self.processes = []
         self.env = None
@@ -105,14 +118,19 @@ class Site:
         listen="",
         pacs="",
         queue="",
+        web="",
         effusion='mode = "send"',
         name="site",
+        more="",
     ):
         url = f'broker_url = "redis://127.0.0.1:{self.redis_port}/0"' if broker else ""
         path = self.folder / f"{name}.toml"
         path.write_text(f"""
             data_dir = "{self.data_dir}"
             {top}
+            [web]
+            port = {self.web_port}
+            {web}
             [listen]
             port = {self.port}
             {listen}
@@ -130,6 +148,7 @@ class Site:
             {effusion}
             [analyses.tuberculosis]
             mode = "shadow"
+            {more}
         """)
         return path
 
@@ -159,7 +178,7 @@ class Site:
         wait_for(lambda: listens(self.redis_port))
         return process
 
-    def orthanc(self):
+    def orthanc(self, **more):
         """Call it inside `private_network`: Orthanc binds every address."""
         plugin = Path("/usr/share/orthanc/plugins/libOrthancDicomWeb.so")
         need(plugin.exists(), "orthanc-dicomweb is not installed")
@@ -171,13 +190,25 @@ class Site:
             "Plugins": [str(plugin)],
             "AuthenticationEnabled": False,
         }
-        (self.folder / "orthanc.json").write_text(json.dumps(settings))
+        (self.folder / "orthanc.json").write_text(json.dumps(settings | more))
         self.start(tool("Orthanc"), self.folder / "orthanc.json").wait_for_line("Orthanc has started")
         return orthanc
 
     def ledger(self, query):
         with closing(sqlite3.connect(self.data_dir / "ledger.sqlite3")) as db:
             return db.execute(query).fetchall()
+
+    def put_deliveries_off(self):
+        """As after many failures, so that only a retry sends them."""
+        with closing(sqlite3.connect(self.data_dir / LEDGER)) as db, db:
+            db.execute("UPDATE deliveries SET due_at = due_at + 9999 WHERE state = 'pending'")
+
+    def ledger_has(self, dataset):
+        wait_for(
+            lambda: self.ledger(
+                f"SELECT 1 FROM instances WHERE sop_instance_uid = '{dataset.SOPInstanceUID}'"
+            )
+        )
 
     def idle(self):
         """Wait until every series is read and every result has left."""
@@ -204,6 +235,18 @@ class Orthanc:
     def get(self, path):
         with urllib.request.urlopen(f"http://127.0.0.1:{self.http_port}{path}") as response:
             return response.read()
+
+    def post(self, path, content):
+        body = content if isinstance(content, bytes) else json.dumps(content).encode()
+        with urllib.request.urlopen(f"http://127.0.0.1:{self.http_port}{path}", body) as response:
+            return json.load(response)
+
+    def of(self, dataset):
+        """What it has in that dataset's study."""
+        query = {"Level": "Instance", "Query": {"StudyInstanceUID": dataset.StudyInstanceUID}}
+        return [
+            dcmread(BytesIO(self.get(f"/instances/{each}/file"))) for each in self.post("/tools/find", query)
+        ]
 
     def ids(self, level):
         return json.loads(self.get(f"/{level}"))

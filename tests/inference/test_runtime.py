@@ -5,6 +5,7 @@ import pytest
 
 from harness.scans import lines, regions, thin
 from preread_inference import runtime
+from preread_inference.ensemble import Ensemble
 from preread_inference.errors import OperatorError
 from preread_inference.reader import Reader
 from preread_inference.runtime import Device, Runtime
@@ -53,6 +54,7 @@ def test_on_a_gpu_series_of_any_length_bring_no_shape_that_the_warm_up_did_not(r
             shapes.add((id(self), inputs["image"].shape))
             return self._session.run(names, inputs)
 
+    monkeypatch.setattr(Ensemble, "fuse", lambda *_: None)
     monkeypatch.setattr(Runtime, "_create", lambda runtime, model: Card(runtime, model))
     on_card = Reader(reader.bundles, Runtime(Device.CUDA))
     on_card.warm_up()

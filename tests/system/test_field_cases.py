@@ -47,6 +47,10 @@ class Hospital:
         self.site.idle()
         return self.pacs.of(dataset)
 
+    def fragments(self):
+        spool, known = self.site.data_dir / "spool", self.site.ledger("SELECT path FROM instances")
+        return [path for path in spool.glob("received/*/*") if (str(path.relative_to(spool)),) not in known]
+
     def events(self, dataset, *kinds):
         return [entry for entry in self.site.audit(dataset.StudyInstanceUID) if entry["event"] in kinds]
 
@@ -127,13 +131,13 @@ def test_an_object_past_the_limit_is_refused_and_the_next_is_taken(hospital, tmp
     for name, megabytes in (("large", 601), ("small", 1)):
         large_object(tmp_path / name, megabytes, (0x7FE0, 0x0010))
     assert send_files(hospital.port, [tmp_path / "large", tmp_path / "small"], monkeypatch) == [0xC000, 0]
-    assert list(hospital.site.data_dir.glob("spool/partial/*")) == []
+    hospital.site.idle()
+    assert hospital.fragments() == []
 
 
 @pytest.mark.parametrize("ending", ["closes", "falls silent in the middle of a PDU"])
 def test_a_sender_that_vanishes_in_mid_object_leaves_no_fragment(hospital, ending):
     (dataset,) = study(film())
-    partial = hospital.site.data_dir / "spool" / "partial"
     request, message = C_STORE(), C_STORE_RQ()
     request.MessageID, request.Priority = 1, 0
     request.AffectedSOPClassUID, request.AffectedSOPInstanceUID = dataset.SOPClassUID, dataset.SOPInstanceUID
@@ -142,13 +146,13 @@ def test_a_sender_that_vanishes_in_mid_object_leaves_no_fragment(hospital, endin
     with association(hospital.port, [(dataset.SOPClassUID, EXPLICIT)]) as link:
         for part in list(message.encode_msg(link.accepted_contexts[0].context_id, 16384))[:10]:
             link.dul.send_pdu(part)
-        wait_for(lambda: list(partial.iterdir()), 10)
+        wait_for(hospital.fragments, 10)
         time.sleep(0.2)
         if ending == "closes":
             link.dul.socket.socket.shutdown(socket.SHUT_RDWR)
         else:
             link.dul.socket.socket.sendall(struct.pack(">BBL", 4, 0, 5000) + bytes(100))
-        wait_for(lambda: not list(partial.iterdir()), 3 * IDLE_SECONDS)
+        wait_for(lambda: not hospital.fragments(), 3 * IDLE_SECONDS)
     assert hospital.site.audit(dataset.StudyInstanceUID) == []
 
 
@@ -245,12 +249,15 @@ def test_an_association_for_each_slice_in_reverse_with_one_missing_gives_the_sam
 
 def test_after_a_failed_write_the_resend_completes_the_study(hospital):
     datasets = study(*scan("chest-normal")[5:15])
-    partial = hospital.site.data_dir / "spool" / "partial"
+    received = hospital.site.data_dir / "spool" / "received"
     with association(hospital.port, [(uid.CTImageStorage, EXPLICIT)]) as link:
         assert link.send_c_store(datasets[0]).Status == 0
-        partial.rename(partial.with_name("away"))
+        hospital.site.ledger_has(datasets[0])
+        received.rename(received.with_name("away"))
+        received.touch()
         assert link.send_c_store(datasets[1]).Status == 0xA700
-        partial.with_name("away").rename(partial)
+        received.unlink()
+        received.with_name("away").rename(received)
     assert len(hospital.results(*datasets)) == 3
 
 

@@ -57,29 +57,46 @@ def test_make_demo_on_a_fresh_clone_prints_findings_and_leaves_results(clone, de
     assert len(list(clone.glob("demo-results/*.png"))) == 3
 
 
+def assert_reads_without_torch(scripts, folder):
+    output = run(scripts / "preread", "analyze", sample("RG1_UNCR.dcm"), "--json", "--out", "out", cwd=folder)
+    assert [json.loads(line)["status"] for line in output.splitlines()] == ["analysed", "analysed"]
+    assert len(list(folder.glob("out/*.dcm"))) == 6
+    probe = """import preread.web.app, preread.console.rendering as pages, importlib.util as u
+print(u.find_spec('torch'), pages._environment().get_template('login.html').filename)"""
+    torch, origin = run(scripts / "python", "-c", probe, cwd=folder).split()
+    assert (torch, "site-packages" in origin) == ("None", True)
+
+
 @pytest.mark.usefixtures("demo_output")
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_analyze_runs_without_torch_when_installed_from(source, clone, tmp_path):
+def test_installed_from_git_it_reads_without_torch_and_says_what_training_needs(clone, tmp_path):
     """In the demo's environment, which has the run-time dependencies and nothing else."""
     scripts = clone / ".venv" / "bin"
-    requirement = f"git+{clone.as_uri()}"
-    if source == "wheel":
-        run(sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, clone, cwd=tmp_path)
-        (requirement,) = tmp_path.glob("*.whl")
-    run(scripts / "pip", "uninstall", "--yes", "preread", cwd=tmp_path)
-    run(scripts / "pip", "install", requirement, cwd=tmp_path)
-
-    output = run(
-        scripts / "preread", "analyze", sample("RG1_UNCR.dcm"), "--json", "--out", "out", cwd=tmp_path
-    )
-
-    assert [json.loads(line)["status"] for line in output.splitlines()] == ["analysed", "analysed"]
-    assert len(list(tmp_path.glob("out/*.dcm"))) == 6
-    probe = "from importlib.util import find_spec as f; print(f('torch'), f('preread').origin)"
-    torch, origin = run(scripts / "python", "-c", probe, cwd=tmp_path).split()
-    assert torch == "None"
-    assert "site-packages" in origin
+    run(scripts / "pip", "install", "--force-reinstall", "--no-deps", f"git+{clone.as_uri()}", cwd=tmp_path)
+    assert_reads_without_torch(scripts, tmp_path)
     train = subprocess.run(
         [scripts / "preread", "train", "effusion", "--data", tmp_path], capture_output=True
     )
     assert b"needs the extra 'train'" in train.stderr
+
+
+def test_the_installer_needs_only_its_folder_of_wheels_and_keeps_a_configuration(
+    clone, tmp_path, request, monkeypatch
+):
+    wheels, root = tmp_path / "wheels", tmp_path / "root"
+    monkeypatch.setenv("PYTHON", sys.executable)
+    monkeypatch.setenv("PIP_NO_COMPILE", "0")  # pip reads this one the other way round
+    run(clone / "deploy" / "install.sh", "--download", wheels, cwd=tmp_path)
+    (config := root / "etc" / "preread" / "preread.toml").parent.mkdir(parents=True)
+    config.write_text("ours")
+    request.getfixturevalue("private_network")
+
+    run(wheels / "deploy" / "install.sh", "--wheels", wheels, "--root", root, cwd=tmp_path)
+
+    assert_reads_without_torch(root / "opt" / "preread" / "bin", tmp_path)
+    assert config.read_text() == "ours"
+    assert (root / "etc/systemd/system/preread-.service.d/10-shared.conf").exists()
+    run(tool("systemd-sysusers"), "--root", root, cwd=tmp_path)
+    run(tool("systemd-tmpfiles"), "--root", root, "--create", cwd=tmp_path)
+    data, passwd = (root / "var/lib/preread").stat(), (root / "etc/passwd").read_text()
+    assert (data.st_mode & 0o777, config.stat().st_mode & 0o777) == (0o700, 0o640)
+    assert f"preread:x:{data.st_uid}:" in passwd

@@ -97,21 +97,28 @@ def test_work_goes_on_after_redis_was_away_emptied_and_restarted(site, pacs):
     assert worker.terminate() == 0
 
 
-def test_a_worker_with_another_bundle_leaves_service_and_costs_the_study_nothing(site, pacs, reader):
+def test_a_worker_gets_a_sites_bundle_from_the_spool_and_without_it_costs_the_study_nothing(
+    site, pacs, reader
+):
     other = shutil.copytree(reader.bundles["pleural_effusion"].folder, site.folder / "other")
     Bundle.open(other).manifest.model_copy(update={"version": "other"}).write(other)
-    config = site.configure(pacs.start().port, broker=True)
     site.redis()
-    site.gateway(config)
-    odd = site.worker(site.configure(pacs.port, broker=True, effusion=f'bundle = "{other}"', name="odd"))
+    site.gateway(
+        site.configure(pacs.start().port, broker=True, effusion=f'bundle = "{other}"', name="gateway")
+    )
+    library, config = site.data_dir / "spool" / "bundles", site.configure(pacs.port, broker=True)
+    away = library.rename(site.folder / "away")
+    odd = site.worker(config)
 
     send(site.port, film())
 
     assert odd.popen.wait(60) == 2
-    assert "different bundles for pleural_effusion" in odd.log
+    assert "neither shipped nor in the spool" in odd.log
+    away.rename(library)
     site.worker(config)
     assert settled(site, pacs, 3)
     assert site.ledger("SELECT attempts_lost FROM jobs WHERE deferred IS NULL") == [(0,)]
+    assert "version other" in pacs.stored[0].DerivationDescription
 
 
 @pytest.mark.skipif(gpu_present(), reason="this machine has a GPU")

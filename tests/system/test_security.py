@@ -230,4 +230,4 @@ def test_an_operator_drops_waiting_results_and_is_asked_first(site, pacs):
     assert preread(*command, "pacs", input="n\n").returncode == 1
     assert "Dropped 3" in preread(*command, "pacs", "PID-7781", "--yes").stdout
 
-    assert [each["event"] for each in site.audit()[-3:]] == ["dropped"] * 3
+    assert [each["event"] for each in site.audit()[-4:]] == ["dropped"] * 3 + ["deliveries dropped"]

@@ -6,7 +6,7 @@ from rich.progress import Progress
 from harness.images import chest_pixels, film, saved, with_fluid
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def progress():
     return Progress(disable=True)
 

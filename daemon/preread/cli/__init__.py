@@ -1,11 +1,12 @@
 """The `preread` command. Each subcommand imports what it needs when it is called, so all start quickly."""
 
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
 from preread import __version__
-from preread.cli import analyze, demo, records, service, training
+from preread.cli import analyze, demo, inspection, models, records, requests, service, training, users
 
 app = typer.Typer(
     help="A DICOM node that reads a study before the radiologist opens it. Not a certified medical device.",
@@ -14,10 +15,19 @@ app = typer.Typer(
     # They would print local variables, and with them patient data.
     pretty_exceptions_enable=False,
 )
-for command in (demo.demo, service.run, service.worker, analyze.analyze, records.audit, records.drop):
-    app.command()(command)
-for model_command in (training.train, training.evaluate, training.simulate, training.compare_classifiers):
-    app.command(rich_help_panel="Models")(model_command)
+_PANELS: dict[str, tuple[Callable[..., None], ...]] = {
+    "Running": (demo.demo, service.run, service.worker, analyze.analyze),
+    "Operations": (
+        *(inspection.doctor, inspection.status, inspection.explain, requests.retry, requests.fetch),
+        *(records.audit, records.drop, records.removed),
+    ),
+    "Models": (training.train, training.evaluate, training.simulate, training.compare_classifiers),
+}
+for panel, commands in _PANELS.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)
+app.add_typer(users.app, name="users", rich_help_panel="Operations")
+app.add_typer(models.app, name="models", rich_help_panel="Models")
 
 
 def _print_version(wanted: bool) -> None:

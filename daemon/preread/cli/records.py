@@ -1,75 +1,65 @@
-"""`preread audit` and `preread drop`. They run on the gateway's host, while it runs or not."""
+"""`preread audit`, `drop` and `removed`."""
 
 import json
-import sqlite3
 import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from datetime import datetime
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from preread.cli.service import ConfigOption, load_config
-from preread.cli.terminal import EXIT_FAILED, one_line_errors
-from preread_inference.errors import OperatorError
-
-if TYPE_CHECKING:
-    from preread.ledger.database import Database
-
-WantedArgument = Annotated[
-    str | None,
-    typer.Argument(help="A study or series UID, an accession number or a patient id.", show_default="all"),
-]
+from preread.cli.site import DEFAULT_CONFIG, ConfigOption, StudyArgument, WantedArgument, opened, record
+from preread.cli.terminal import fail, one_line_errors
+from preread.operations.words import counted, iso
 
 
 @one_line_errors()
-def audit(config: ConfigOption, wanted: WantedArgument = None) -> None:
-    """Print who sent what, which bundle read it and where the results went, as JSON lines."""
+def audit(wanted: WantedArgument = None, config: ConfigOption = DEFAULT_CONFIG) -> None:
+    """Print who sent what, which bundle read it, where the results went and who has looked, as JSON lines."""
     from preread.ledger.audit import trail
 
     found = False
-    with _ledger(config) as database:
+    with opened(config) as (_, database):
         for entry in trail(database, wanted):
-            at = datetime.fromtimestamp(entry["at"]).astimezone().isoformat(timespec="seconds")
-            print(json.dumps(entry | {"at": at}))
+            print(json.dumps(entry | {"at": iso(entry["at"])}))
             found = True
     if wanted is not None and not found:
-        typer.echo("preread: the ledger has no such study", err=True)
-        raise typer.Exit(EXIT_FAILED)
+        fail("the ledger has no such study")
 
 
 @one_line_errors()
 def drop(
-    config: ConfigOption,
     destination: Annotated[str, typer.Option(help="Its name, also if it is no longer configured.")],
     wanted: WantedArgument = None,
+    originals: Annotated[bool, typer.Option("--originals", help="Forwarded images too.")] = False,
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
+    config: ConfigOption = DEFAULT_CONFIG,
 ) -> None:
     """Give up the results that wait for a destination. Nothing else ever discards them."""
-    from preread.ledger.outbox import Outbox
+    from preread.ledger.outbox import ORIGINAL, Outbox
 
-    with _ledger(config) as database:
+    with opened(config) as (_, database):
         outbox = Outbox(database)
-        if not (waiting := outbox.waiting(destination, wanted)):
+        kinds = outbox.waiting(destination, wanted)
+        images = sum(kind == ORIGINAL for kind in kinds.values())
+        if images and not originals:
+            typer.echo(f"Kept: {counted(images, 'original')}, which may exist nowhere else. See --originals.")
+        if not (waiting := [each for each, kind in kinds.items() if originals or kind != ORIGINAL]):
             others = ", ".join(f"{name} ({count})" for name, count in outbox.count_pending().items())
-            typer.echo(f"preread: no such objects wait. Destinations with some: {others or 'none'}", err=True)
-            raise typer.Exit(EXIT_FAILED)
+            fail(f"no such objects wait. Destinations with some: {others or 'none'}")
+        what = f"objects, {images} of them originals," if images and originals else "result objects"
         if not yes:
-            typer.confirm(f"Never send {len(waiting)} result objects to {destination}?", abort=True)
-        typer.echo(f"Dropped {outbox.drop(waiting, time.time())} result objects.")
+            typer.confirm(f"Never send {len(waiting)} {what} to {destination}?", abort=True)
+        count = outbox.drop(waiting, time.time())
+        record(database, "deliveries dropped", detail=f"{count} for {destination}")
+        typer.echo(f"Dropped {count} {'objects' if images and originals else 'result objects'}.")
 
 
-@contextmanager
-def _ledger(config: Path) -> Iterator["Database"]:
-    from preread.ledger.database import LEDGER, Database
+@one_line_errors()
+def removed(study: StudyArgument, config: ConfigOption = DEFAULT_CONFIG) -> None:
+    """Say that the objects that `status` lists for a study have been deleted from the PACS."""
+    from preread.ledger.repairs import mark_removed
 
-    path = load_config(config).data_dir / LEDGER
-    if not path.exists():
-        raise OperatorError(f"there is no ledger at {path}: run this on the gateway's host")
-    try:
-        with closing(Database(path)) as database:
-            yield database
-    except sqlite3.Error as error:
-        raise OperatorError(f"{path}: {error}") from None
+    with opened(config) as (_, database):
+        if not (count := mark_removed(database, study)):
+            fail("that study has no objects to remove")
+        record(database, "removal confirmed", detail=counted(count, "object"))
+        typer.echo(f"Noted as removed: {counted(count, 'object')}.")

@@ -10,7 +10,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from preread.cli.terminal import printable
 from preread.results.result import DISCLAIMER
+from preread.results.summary import is_disease
 from preread_inference.findings import percent_text
 
 
@@ -42,20 +44,12 @@ def _rows(line: dict[str, Any]) -> list[tuple[Text, str]]:
         (
             Text(
                 each["sentence"],
-                "bold yellow" if _is_disease(each) else "cyan" if each["needs_review"] else "",
+                "bold yellow" if is_disease(each) else "cyan" if each["needs_review"] else "",
             ),
             percent_text(each["probability"]),
         )
         for each in line["findings"]
     ] + alerts
-
-
-def _is_disease(finding: dict[str, Any]) -> bool:
-    return (
-        finding["present"]
-        and finding["finding"] not in ("body_region", "contrast")
-        and finding["value"] != "normal"
-    )
 
 
 def _notes(lines: list[dict[str, Any]]) -> list[str]:
@@ -72,5 +66,4 @@ def _name(path: str, instances: int) -> str:
     name = f"{file.parent.name}/{file.name}".lstrip("/") + (
         f" and {instances - 1} more" if instances > 1 else ""
     )
-    # A file's name must not steer the terminal.
-    return "".join(letter if letter.isprintable() else "?" for letter in name)
+    return printable(name)

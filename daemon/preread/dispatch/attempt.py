@@ -55,7 +55,8 @@ class Attempt:
             outcome = Outcome.model_validate_json((self.folder / _OUTCOME).read_bytes())
         except FileNotFoundError:
             return None
-        paths = [self.spool.path(path) for result in outcome.results for path in result.objects.values()]
+        names = (name for each in outcome.results for name in (*each.objects.values(), each.picture))
+        paths = [self.spool.path(name) for name in names if name]
         if not all(path.parent == self.folder and path.is_file() for path in paths):
             raise ValueError("the outcome names a file that is not in its folder")
         return outcome
@@ -90,9 +91,8 @@ class Attempt:
         finally:
             done.set()
 
-    def write(self, file: str, content: bytes) -> str:
+    def write(self, file: str, content: bytes) -> None:
         self.spool.write(f"{self.name}/{file}", content)
-        return f"{self.name}/{file}"
 
     def finish(self, outcome: Outcome) -> None:
         self.write(_OUTCOME, outcome.model_dump_json().encode())

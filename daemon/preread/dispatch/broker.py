@@ -9,9 +9,11 @@ from kombu import Connection
 from kombu.exceptions import KombuError
 from redis import RedisError
 
-from preread.config import ClientTls, Queue
+from preread.config import ClientTls, Config, Queue
 from preread.dispatch.carrier import CarrierError
 from preread.dispatch.messages import Job
+from preread.presence import WorkerPresence
+from preread.spool import Spool
 from preread.tls import client_context
 
 TASK = "preread.run_job"
@@ -55,8 +57,8 @@ def celery_app(settings: Queue) -> Celery:
 class Broker:
     capacity = 64
 
-    def __init__(self, settings: Queue) -> None:
-        self._app = celery_app(settings)
+    def __init__(self, config: Config) -> None:
+        self._app, self._spool = celery_app(config.queue), Spool.under(config.data_dir)
         self._connection: Connection | None = None
 
     def start(self) -> None:
@@ -71,6 +73,9 @@ class Broker:
     def backlog(self) -> int:
         with self._connected() as connection:
             return int(connection.default_channel.queue_declare(QUEUE).message_count)
+
+    def workers(self) -> list[WorkerPresence]:
+        return WorkerPresence.all(self._spool)
 
     def stop(self) -> None:
         if self._connection:

@@ -3,6 +3,7 @@
 from typing import Protocol
 
 from preread.dispatch.messages import Job
+from preread.presence import WorkerPresence
 
 
 class CarrierError(Exception):
@@ -21,5 +22,7 @@ class Carrier(Protocol):
 
     def backlog(self) -> int:
         """How many jobs wait for a worker."""
+
+    def workers(self) -> list[WorkerPresence]: ...
 
     def stop(self) -> None: ...

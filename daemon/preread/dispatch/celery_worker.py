@@ -3,17 +3,23 @@
 import multiprocessing
 import os
 import signal
+import socket
 from functools import cache
 from typing import Any
 
 import structlog
 from celery import signals
 
+from preread import systemd
 from preread.config import Config
-from preread.dispatch.broker import TASK, celery_app
+from preread.dispatch.broker import TASK, Broker, celery_app
 from preread.dispatch.job import Worker, run_job
 from preread.dispatch.local import WorkerProcess
 from preread.dispatch.messages import Job
+from preread.dispatch.vitals import Vitals
+from preread.loop import Loop
+from preread.presence import WorkerPresence
+from preread.spool import Spool
 from preread_inference.errors import OperatorError
 
 log = structlog.get_logger(__name__)
@@ -28,12 +34,15 @@ def serve(config: Config) -> None:
     # Celery restarts a child that cannot start for ever, so try the models first, in a process apart.
     trial = WorkerProcess(config)
     try:
-        trial.wait_ready()
+        device = trial.wait_ready()
     finally:
         trial.close()
 
     faults: multiprocessing.SimpleQueue[str] = multiprocessing.SimpleQueue()
     supervisor = os.getpid()
+    presence = WorkerPresence(host=socket.gethostname(), device=device, processes=config.queue.workers)
+    vitals = Vitals(presence, WorkerPresence.own_path(Spool.under(config.data_dir)), Broker(config))
+    beating = Loop("vitals", vitals.step, on_stop=vitals.end)
 
     @cache
     def worker() -> Worker:
@@ -44,7 +53,9 @@ def serve(config: Config) -> None:
         try:
             loaded = worker()
             if message and faults.empty():
-                run_job(Job.model_validate(message), loaded)
+                job = Job.model_validate(message)
+                vitals.busy_for(job.timeout_seconds)
+                run_job(job, loaded)
         except OperatorError as fault:
             # A second signal would turn Celery's orderly shutdown into an abrupt one.
             if faults.empty():
@@ -56,9 +67,17 @@ def serve(config: Config) -> None:
     signals.worker_process_init.connect(work)
     # A receiver of this signal keeps Celery from replacing our logging.
     signals.setup_logging.connect(lambda **_: None, weak=False)
-    signals.worker_ready.connect(
-        lambda **_: log.info("worker ready", processes=config.queue.workers), weak=False
-    )
+
+    def ready(**_: object) -> None:
+        # Celery would answer SIGHUP by running its command again, under another process id.
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
+        log.info("worker ready", processes=config.queue.workers)
+
+    signals.worker_ready.connect(ready)
+    # Not once Redis answers, which it need not: a worker waits for it.
+    systemd.notify(READY=1, STATUS=f"{config.queue.workers} processes on {device}")
+    vitals.step()  # here first, so that no thread is importing when Celery forks
+    beating.start()
     node = app.Worker(
         pool_cls="prefork",
         concurrency=config.queue.workers,
@@ -69,6 +88,7 @@ def serve(config: Config) -> None:
         without_mingle=True,
     )
     node.start()
+    beating.stop()
     if not faults.empty():
         raise OperatorError(f"worker out of service: {faults.get()}")
     if node.exitcode:

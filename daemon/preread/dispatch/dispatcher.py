@@ -2,10 +2,11 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import structlog
 
+from preread import metrics
 from preread.config import Queue
 from preread.dispatch.attempt import Attempt
 from preread.dispatch.carrier import Carrier, CarrierError
@@ -27,6 +28,7 @@ class Plan:
 
     bundles: dict[str, str]
     send: tuple[str, ...]
+    candidates: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass
@@ -55,7 +57,7 @@ class Dispatcher:
         on_end: Callable[[], None],
         timer: Callable[[], float] = time.monotonic,
     ) -> None:
-        self._settings, self._plan, self._spool = settings, plan, spool
+        self._settings, self.plan, self._spool = settings, plan, spool
         self._jobs, self._results, self._carrier = jobs, results, carrier
         self._clock, self._timer, self._on_end = clock, timer, on_end
         self._leases = {
@@ -64,7 +66,7 @@ class Dispatcher:
         }
         self._unsent: list[Job] = []
         self._offered_at = self._progress_at = timer()
-        self._broker_is_down = False
+        self.broker_is_down = False
         self.draining = False
         """No further job is started."""
 
@@ -72,6 +74,12 @@ class Dispatcher:
     def busy(self) -> bool:
         """Whether a worker has begun a job that has not been committed."""
         return any(lease.attempt.heartbeat() is not None for lease in list(self._leases.values()))
+
+    @property
+    def stalled(self) -> bool:
+        """Whether jobs are out, and for longer than any may take, none has begun or ended."""
+        limit = self._settings.job_timeout_seconds + 3 * self._settings.lease_seconds
+        return bool(self._leases) and self._timer() - self._progress_at > limit
 
     def step(self) -> float | None:
         for job_id, lease in list(self._leases.items()):
@@ -107,7 +115,7 @@ class Dispatcher:
             lease.finished, lease.heartbeat = True, b""
             return False
         if outcome:
-            self._commit(job_id, lease.attempt, outcome)
+            self._commit(job_id, lease, outcome)
             return True
         heartbeat = lease.attempt.heartbeat()
         if lease.attempt.handed_back or (heartbeat is None and lease.job is None):
@@ -121,15 +129,22 @@ class Dispatcher:
     def _requeue(self, job_id: int, lease: _Lease, cause: str, *, lost: bool) -> bool:
         log.warning("job goes back to the queue", job=job_id, cause=cause)
         self._jobs.requeue(job_id, lost=lost)
+        metrics.ATTEMPTS_LOST.inc(lost)
         lease.attempt.discard()
         return True
 
-    def _commit(self, job_id: int, attempt: Attempt, outcome: Outcome) -> None:
-        commit = self._results.commit(job_id, attempt.name, outcome, self._clock())
-        if not (commit and commit.issued):
-            attempt.discard()
+    def _commit(self, job_id: int, lease: _Lease, outcome: Outcome) -> None:
+        now = self._clock()
+        commit = self._results.commit(job_id, lease.attempt.name, outcome, now, self.plan.candidates)
+        if not (commit and commit.keeps_files):
+            lease.attempt.discard()
         if not commit:
             return
+        metrics.JOB_SECONDS.labels(commit.kind).observe(outcome.seconds)
+        waited = max(0, now - commit.created_at - outcome.seconds)
+        metrics.JOB_WAIT_SECONDS.labels(Priority(lease.priority).name.lower()).observe(waited)
+        for result in () if lease.job and lease.job.on_trial else outcome.results:
+            metrics.RESULTS.labels(result.analysis or "none", result.status).inc()
         readings = [
             " ".join(filter(None, (result.analysis, result.status, result.summary.get("reason"))))
             for result in outcome.results
@@ -151,13 +166,15 @@ class Dispatcher:
             self._jobs.park(waiting.id, self._clock())
             self._on_end()
             return
-        attempt = Attempt.create(self._spool, waiting.id)
+        attempt, plan, route = Attempt.create(self._spool, waiting.id), self.plan, waiting.route
         job = Job(
             id=waiting.id,
             attempt=attempt.name,
             paths=waiting.paths,
-            bundles=self._plan.bundles,
-            send=self._plan.send,
+            bundles=plan.bundles | ({waiting.deferred[0]: waiting.candidate} if waiting.candidate else {}),
+            send=() if route.shadow else tuple(filter(route.has_analysis, plan.send)),
+            skip=tuple(name for name in plan.bundles if not route.has_analysis(name)),
+            on_trial=bool(waiting.candidate),
             deferred=waiting.deferred,
             priority=waiting.priority,
             history=self._results.history(waiting.id),
@@ -179,18 +196,18 @@ class Dispatcher:
         jobs, self._unsent = self._unsent, []
         unclaimed = [lease.job for lease in self._leases.values() if lease.job and lease.heartbeat is None]
         try:
-            if len(unclaimed) == len(jobs) and not self._broker_is_down:
+            if len(unclaimed) == len(jobs) and not self.broker_is_down:
                 self._offered_at = self._timer()
             elif self._timer() - self._offered_at >= _OFFER_AGAIN_SECONDS:
                 self._offered_at = self._timer()
                 if self._carrier.backlog() < len(unclaimed) - len(jobs):
                     jobs = unclaimed
-                if self._broker_is_down:
+                if self.broker_is_down:
                     log.info("the broker is back")
-                self._broker_is_down = False
-            for job in [] if self._broker_is_down else jobs:
+                self.broker_is_down = False
+            for job in [] if self.broker_is_down else jobs:
                 self._carrier.send(job)
         except CarrierError as error:
-            if not self._broker_is_down:
+            if not self.broker_is_down:
                 log.warning("cannot reach the broker; jobs wait in the ledger", cause=str(error))
-            self._broker_is_down, self._offered_at = True, self._timer()
+            self.broker_is_down, self._offered_at = True, self._timer()

@@ -1,21 +1,30 @@
 """The one job function, which local and Celery workers both call."""
 
 import errno
+import sys
 import time
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
 import structlog
+from PIL import Image
 from pydicom import Dataset
 
 from preread.config import Config
 from preread.dispatch.attempt import Attempt
 from preread.dispatch.messages import Job, Outcome, Reported
 from preread.examination import Examination, examine, failed
+from preread.library import Library
 from preread.results.identity import Identity
-from preread.results.objects import build_objects
+from preread.results.kinds import SOP_CLASSES, ObjectKind
+from preread.results.objects import build_objects, encoded_objects
+from preread.results.picture import as_jpeg, draw
+from preread.results.places import Place
+from preread.results.result import Result
 from preread.results.summary import summarise
 from preread.results.verdict import verdict_digest
 from preread.spool import Spool
@@ -24,29 +33,59 @@ from preread_inference.errors import OperatorError, UnreadableImageError, unexpe
 from preread_inference.findings import Reading, Status
 from preread_inference.imaging.header import Header, Kind, open_dicom
 from preread_inference.reader import Reader
-from preread_inference.runtime import Runtime, available_cores
+from preread_inference.runtime import Device, Runtime, available_cores
 
 log = structlog.get_logger(__name__)
 
 _FULL_DISK_SECONDS = 2
+# The active bundles, and one candidate for each analysis.
+_MOST_READERS = 6
 
 
 class _SourceFaultError(Exception):
     """One file cannot be read. That counts against its job, so that it cannot hold up the others for ever."""
 
 
-@dataclass(frozen=True)
 class Worker:
-    spool: Spool
-    reader: Reader
+    def __init__(self, spool: Spool, reader: Reader) -> None:
+        self.spool = spool
+        self._readers = [reader]
 
     @classmethod
     def start(cls, config: Config) -> "Worker":
         """Load and try the models, in the process that will use them: CUDA does not survive a fork."""
-        threads = max(1, available_cores() // config.queue.workers)
-        worker = cls(Spool.under(config.data_dir), Reader(config.bundles(), Runtime(config.device, threads)))
-        worker.reader.warm_up()
-        return worker
+        spool, runtime = (
+            Spool.under(config.data_dir),
+            Runtime(config.device, max(1, available_cores() // config.queue.workers)),
+        )
+        reader = Reader(Library(spool).announced() or config.bundles(), runtime, in_threads=True)
+        reader.warm_up()
+        _warm_up_objects()
+        # A thread that comes back from a model or a sync would wait 5 ms for one that encodes.
+        sys.setswitchinterval(0.0005)
+        return cls(spool, reader)
+
+    @property
+    def device(self) -> Device:
+        return self._readers[0].runtime.device
+
+    def reader(self, wanted: dict[str, str]) -> Reader:
+        """With the bundles that a job names, so that a promotion needs no restart."""
+        nearest = max(self._readers, key=lambda each: len(hashes(each.bundles).items() & wanted.items()))
+        found = next((each for each in self._readers if hashes(each.bundles) == wanted), None)
+        found = found or nearest.using(
+            {name: Library(self.spool).find(each) for name, each in wanted.items()}
+        )
+        self._readers = [found, *(each for each in self._readers if each is not found)][:_MOST_READERS]
+        return found
+
+
+def _warm_up_objects() -> None:
+    """highdicom loads its tables when it first needs them, which would cost the first study 0.3 s."""
+    source = Dataset()
+    source.SOPClassUID = SOP_CLASSES[ObjectKind.HEATMAP]
+    source.SOPInstanceUID = source.SeriesInstanceUID = source.StudyInstanceUID = "2.25.1"
+    build_objects(Result(Reading.failed("-"), None, Identity("")), source, datetime.now())
 
 
 def run_job(job: Job, worker: Worker) -> None:
@@ -57,14 +96,11 @@ def run_job(job: Job, worker: Worker) -> None:
     try:
         if not attempt.claim():
             return
-        own = hashes(worker.reader.bundles)
-        if own != job.bundles:
-            different = sorted({name for name, _ in own.items() ^ job.bundles.items()})
-            raise OperatorError(
-                f"this worker and the gateway have different bundles for {', '.join(different)}"
-            )
         with attempt.beating(job.lease_seconds, job.timeout_seconds):
-            attempt.finish(_outcome(job, attempt, worker))
+            began = time.monotonic()
+            outcome = _outcome(job, attempt, worker)
+            attempt.finish(outcome.model_copy(update={"seconds": time.monotonic() - began}))
+        log.info("job read", job=job.id)
     except (OperatorError, OSError) as error:
         if isinstance(error, FileNotFoundError) and worker.spool.mounted and not attempt.folder.exists():
             log.warning("the gateway gave this attempt up", job=job.id)
@@ -86,7 +122,14 @@ def _outcome(job: Job, attempt: Attempt, worker: Worker) -> Outcome:
         examination = failed("reading the image failed repeatedly", _filing_header(paths[0]))
     else:
         try:
-            examination = examine(paths, worker.reader, worker.reader.all_but(job.deferred or job.send))
+            reader = worker.reader(job.bundles)
+            # What is sent does not wait for what is not.
+            now = job.deferred or job.send or job.bundles.keys() - job.skip
+            examination = examine(paths, reader, reader.all_but(now))
+        except OperatorError as error:
+            if not job.on_trial:
+                raise
+            examination = failed(str(error))
         except OSError as error:
             if not worker.spool.mounted:
                 raise
@@ -104,16 +147,28 @@ def _outcome(job: Job, attempt: Attempt, worker: Worker) -> Outcome:
 
 
 def _reported(examination: Examination, job: Job, attempt: Attempt) -> Outcome:
-    readings = [each for each in examination.readings if each.status is not Status.DEFERRED]
-    deferred = [each.analysis or "" for each in examination.readings if each.status is Status.DEFERRED]
+    wanted = [each for each in examination.readings if each.analysis not in job.skip]
+    readings = [each for each in wanted if each.status is not Status.DEFERRED]
+    deferred = [each.analysis or "" for each in wanted if each.status is Status.DEFERRED]
     if job.deferred:
         # What speaks for no analysis is here about the deferred ones alone, and must not touch the others.
         named = (replace(each, analysis=each.analysis or job.deferred[0]) for each in readings)
         readings, deferred = [each for each in named if each.analysis in job.deferred], []
+    # One object is synced while the next is built.
+    with ThreadPoolExecutor(1) as disk:
+        writes: list[Future[None]] = []
+
+        def save(file: str, content: bytes) -> str:
+            writes.append(disk.submit(attempt.write, file, content))
+            return f"{attempt.name}/{file}"
+
+        results = tuple(_report(reading, examination, job, save) for reading in readings)
+    for write in writes:
+        write.result()
     return Outcome(
         pixel_digest=examination.pixel_digest,
         bundles=job.bundles,
-        results=tuple(_report(reading, examination, job, attempt) for reading in readings),
+        results=results,
         deferred=tuple(deferred),
         gave_up=job.give_up,
     )
@@ -126,20 +181,23 @@ def _filing_header(path: Path) -> Dataset | None:
     return None
 
 
-def _report(reading: Reading, examination: Examination, job: Job, attempt: Attempt) -> Reported:
+def _report(
+    reading: Reading, examination: Examination, job: Job, save: Callable[[str, bytes], str]
+) -> Reported:
     analysis, issued = reading.analysis or "", job.history.issued
     revision = job.history.revisions.get(analysis, 0) + 1
     # A notice about the whole source overtakes the findings that were sent for it.
     earlier = issued.get(analysis) or (None if analysis else next(iter(issued.values()), None))
     sending = analysis in job.send if analysis else bool(job.send)
-    identity, objects = "", {}
+    identity, objects, picture = "", {}, None
     if examination.source is not None and sending and not job.deferred and (reading.in_scope or earlier):
         result = examination.result(reading, revision, Identity(earlier) if earlier else None)
-        files = build_objects(result, examination.source, datetime.now())
+        files = encoded_objects(result, examination.source, datetime.now())
         identity = result.identity.digest
-        objects = {
-            kind: attempt.write(f"{analysis or 'notice'}-{kind}.dcm", file) for kind, file in files.items()
-        }
+        objects = {kind: save(f"{analysis or 'notice'}-{kind}.dcm", file) for kind, file in files}
+        picture = objects[ObjectKind.HEATMAP]
+    elif reading.status is Status.ANALYSED:
+        picture = save(f"{analysis}.jpg", as_jpeg(Image.fromarray(draw(examination.result(reading)))))
     return Reported(
         analysis=analysis,
         status=reading.status,
@@ -148,4 +206,6 @@ def _report(reading: Reading, examination: Examination, job: Job, attempt: Attem
         verdict_digest=verdict_digest(reading),
         summary=summarise(reading),
         objects=objects,
+        picture=picture,
+        places=tuple(map(Place.of, reading.findings)),
     )

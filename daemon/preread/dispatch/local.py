@@ -1,58 +1,42 @@
 """Worker processes of the gateway's own, for a site without a broker."""
 
 import itertools
-import multiprocessing
 import queue
-import signal
+import socket
 import threading
+from collections import Counter
 from collections.abc import Callable
-from contextlib import suppress
-from multiprocessing.connection import Connection
+from typing import TYPE_CHECKING
 
 import structlog
 
-from preread import logs
+from preread.apart import Apart, DiedError
 from preread.config import Config
 from preread.dispatch.messages import Job
-from preread_inference.errors import OperatorError
+from preread.presence import WorkerPresence
+from preread_inference.errors import OperatorError, UnreadableImageError
+
+if TYPE_CHECKING:
+    from preread.dispatch.job import Worker
 
 log = structlog.get_logger(__name__)
 
 _RESTART_AFTER_FAULT_SECONDS = 5.0
+_worker: "Worker"
+"""In a worker process."""
 
 
-class WorkerProcess:
-    """It answers its start, and each job, with None or with the fault that ends it."""
-
+class WorkerProcess(Apart):
     def __init__(self, config: Config) -> None:
-        # Spawned, because a fork would copy the gateway's threads, locks and ledger.
-        context = multiprocessing.get_context("spawn")
-        self._pipe, theirs = context.Pipe()
-        self._process = context.Process(target=_serve, args=(config, theirs), name="worker", daemon=True)
-        self._process.start()
-        theirs.close()
+        super().__init__("worker", config.log_level)
+        self.begin(_load, config)
 
-    def wait_ready(self) -> None:
+    def wait_ready(self) -> str:
+        """Until its models have given their known answers. Returns the device that they run on."""
         try:
-            self._answer()
-        except (EOFError, OSError):
+            return str(self.result())
+        except (DiedError, UnreadableImageError):
             raise OperatorError("a worker process died while it loaded the models") from None
-
-    def run(self, job: Job) -> None:
-        self._pipe.send(job)
-        self._answer()
-
-    def close(self) -> None:
-        self._pipe.close()
-        self._process.join(2)
-        self.kill()
-
-    def kill(self) -> None:
-        self._process.kill()
-
-    def _answer(self) -> None:
-        if fault := self._pipe.recv():
-            raise OperatorError(fault)
 
 
 class LocalWorkers:
@@ -63,12 +47,13 @@ class LocalWorkers:
         self._order = itertools.count()
         self._stopping = threading.Event()
         self._processes: dict[int, WorkerProcess] = {}
+        self._devices: dict[int, str] = {}
         self._threads: list[threading.Thread] = []
 
     def start(self) -> None:
         self._processes = {slot: WorkerProcess(self._config) for slot in range(self._config.queue.workers)}
         for slot, process in self._processes.items():
-            process.wait_ready()
+            self._devices[slot] = process.wait_ready()
             self._threads.append(threading.Thread(target=self._feed, args=[slot], name="worker", daemon=True))
             self._threads[-1].start()
 
@@ -78,6 +63,12 @@ class LocalWorkers:
     def backlog(self) -> int:
         return self._jobs.qsize()
 
+    def workers(self) -> list[WorkerPresence]:
+        counts = Counter(self._devices.copy().values())
+        return [
+            WorkerPresence(host=socket.gethostname(), device=each, processes=n) for each, n in counts.items()
+        ]
+
     def stop(self) -> None:
         self._stopping.set()
         for _ in self._threads:
@@ -86,40 +77,37 @@ class LocalWorkers:
             process.kill()
 
     def _feed(self, slot: int) -> None:
-        process: WorkerProcess | None = self._processes[slot]
         while not self._stopping.is_set():
             try:
-                if process is None:
-                    process = self._processes[slot] = WorkerProcess(self._config)
-                    process.wait_ready()
+                if slot not in self._devices:
+                    self._processes[slot] = WorkerProcess(self._config)
+                    self._devices[slot] = self._processes[slot].wait_ready()
                 if (job := self._jobs.get()[2]) and not self._stopping.is_set():
-                    process.run(job)
+                    self._processes[slot].call(_run, job)
                     self._on_done()
                 continue
-            except OperatorError as fault:
+            except (OperatorError, OSError) as fault:
                 log.error("worker out of service; starting it again", cause=str(fault))
-                self._stopping.wait(_RESTART_AFTER_FAULT_SECONDS)
-            except (EOFError, OSError):
+                pause_seconds = _RESTART_AFTER_FAULT_SECONDS
+            except (DiedError, UnreadableImageError):
                 if self._stopping.is_set():
                     return
                 log.error("a worker process died; starting another")
-                self._stopping.wait(0.2)
+                pause_seconds = 0.2
+            self._devices.pop(slot, None)
+            self._stopping.wait(pause_seconds)
             self._processes[slot].close()
-            process = None
 
 
-def _serve(config: Config, pipe: Connection) -> None:
-    # A stop signal reaches the whole process group, but it is for the gateway to say when we end.
-    for stop_signal in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(stop_signal, signal.SIG_IGN)
-    logs.configure(config.log_level)
-    from preread.dispatch.job import Worker, run_job  # the gateway itself needs none of what this imports
+def _load(config: Config) -> str:
+    from preread.dispatch.job import Worker  # the gateway itself needs none of what this imports
 
-    with suppress(EOFError, ConnectionError):
-        try:
-            worker = Worker.start(config)
-            while True:
-                pipe.send(None)
-                run_job(pipe.recv(), worker)
-        except OperatorError as fault:
-            pipe.send(str(fault))
+    global _worker
+    _worker = Worker.start(config)
+    return _worker.device
+
+
+def _run(job: Job) -> None:
+    from preread.dispatch.job import run_job
+
+    run_job(job, _worker)

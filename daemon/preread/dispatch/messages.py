@@ -3,6 +3,7 @@
 from typing import Any
 
 from preread.results.kinds import ObjectKind
+from preread.results.places import Place
 from preread_inference.findings import Status
 from preread_inference.schema import Record
 
@@ -27,6 +28,10 @@ class Job(Record):
     """The analyses whose results become DICOM objects."""
     deferred: tuple[str, ...] = ()
     """If given, an earlier job has read the source and put these analyses off. Only they are reported."""
+    skip: tuple[str, ...] = ()
+    """The analyses that the rules leave out."""
+    on_trial: bool = False
+    """The deferred analysis has a candidate's bundle, whose faults must cost no worker."""
     priority: int = 0
     history: History
     lease_seconds: float
@@ -43,6 +48,12 @@ class Reported(Record):
     verdict_digest: str
     summary: dict[str, Any]
     objects: dict[ObjectKind, str]
+    picture: str | None = None
+    places: tuple[Place, ...] = ()
+
+    @property
+    def needs_review(self) -> bool:
+        return any(finding["needs_review"] for finding in self.summary["findings"])
 
 
 class Outcome(Record):
@@ -55,3 +66,4 @@ class Outcome(Record):
     deferred: tuple[str, ...] = ()
     """The analyses in shadow that apply, and are left to a later job."""
     gave_up: bool = False
+    seconds: float = 0

@@ -6,6 +6,7 @@ import ssl
 import structlog
 from pynetdicom import Association
 
+from preread import metrics
 from preread.config import Listen
 from preread.tls import server_context
 
@@ -28,6 +29,7 @@ class Admission:
         assert connection.socket is not None
         if self._settings.senders and not self._titles_at(address):
             log.warning("connection refused: the address is in none of listen.senders", address=address)
+            metrics.REFUSALS.labels("sender").inc()
             connection.socket.close()
         elif self._tls:
             # pynetdicom would shake hands in the thread that accepts, where one silent peer stops all others.
@@ -36,10 +38,10 @@ class Admission:
                 connection.socket = self._tls.wrap_socket(connection.socket, server_side=True)
             except OSError as error:
                 # A port monitor hangs up without a word.
-                say = (
-                    log.debug if isinstance(error, ssl.SSLEOFError | ssl.SSLZeroReturnError) else log.warning
-                )
+                silent = isinstance(error, ssl.SSLEOFError | ssl.SSLZeroReturnError)
+                say = log.debug if silent else log.warning
                 say("connection refused: the TLS handshake failed", address=address, cause=str(error))
+                metrics.REFUSALS.labels("tls").inc(not silent)
 
     def request(self, association: Association) -> bool:
         requestor = association.requestor
@@ -49,11 +51,13 @@ class Admission:
             log.warning(
                 "association rejected: not in listen.senders", sender=calling, address=requestor.address
             )
+            metrics.REFUSALS.labels("sender").inc()
             association.acse.send_reject(*_CALLING_TITLE_UNKNOWN)
             association.kill()
             return False
         if called != self._settings.ae_title:
             log.warning("association rejected: it called another AE title", sender=calling, called=called)
+            metrics.REFUSALS.labels("called_title").inc()
         return True
 
     def _titles_at(self, address: str) -> list[str]:

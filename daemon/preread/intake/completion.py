@@ -18,7 +18,7 @@ class Completion:
     def __init__(
         self, settings: Listen, arrivals: Arrivals, clock: Callable[[], float], on_job: Callable[[], None]
     ) -> None:
-        self._settings, self._arrivals, self._clock, self._on_job = settings, arrivals, clock, on_job
+        self.settings, self._arrivals, self._clock, self._on_job = settings, arrivals, clock, on_job
         self._due_at: dict[int, float] = {}
 
     def close_due(self) -> float | None:
@@ -29,7 +29,7 @@ class Completion:
         for series in (self._arrivals.open_series(each) for each in receiving if each not in self._due_at):
             if any(visit.state is AssociationState.OPEN for visit in series.visits):
                 continue
-            quick, quiet_seconds = _can_be_trusted(series, self._settings), self._settings.quiet_seconds
+            quick, quiet_seconds = _can_be_trusted(series, self.settings), self.settings.quiet_seconds
             ended_at = max(visit.ended_at or 0 for visit in series.visits)
             due_at, now = (
                 ended_at + (min(AFTER_RELEASE_SECONDS, quiet_seconds) if quick else quiet_seconds),

@@ -3,7 +3,6 @@
 from pydicom.uid import UID
 from pynetdicom import build_context
 from pynetdicom.events import Event
-from pynetdicom.pdu_primitives import SOPClassCommonExtendedNegotiation
 from pynetdicom.service_class import StorageServiceClass, VerificationServiceClass
 from pynetdicom.sop_class import uid_to_service_class
 
@@ -30,16 +29,6 @@ def negotiate(event: Event) -> None:
     event.assoc.acceptor.supported_contexts = [
         build_context(sop_class, [*accepted]) for sop_class, accepted in syntaxes.items() if accepted
     ]
-
-
-def route_to_storage(event: Event) -> dict[UID, SOPClassCommonExtendedNegotiation]:
-    """Tell pynetdicom, for this association alone, that classes it does not know are storage."""
-    routes = {}
-    for context in event.assoc.requestor.requested_contexts:
-        if (sop_class := context.abstract_syntax) and _is_storage(sop_class):
-            route = routes[sop_class] = SOPClassCommonExtendedNegotiation()
-            route.sop_class_uid, route.service_class_uid = sop_class, UID(StorageServiceClass.uid)
-    return routes
 
 
 def _is_storage(sop_class: UID) -> bool:

@@ -9,6 +9,7 @@ from pathlib import Path
 import structlog
 
 from preread.intake.identify import Identifier, Kept
+from preread.intake.seal import is_whole
 from preread.ledger.arrivals import Arrival, Arrivals, AssociationState
 from preread.loop import Loop
 from preread.spool import Spool
@@ -32,9 +33,9 @@ class Registrar:
     """An association stays open in the ledger until all that it brought is there."""
 
     def __init__(
-        self, spool: Spool, arrivals: Arrivals, on_job: Callable[[], None], on_end: Callable[[], None]
+        self, spool: Spool, arrivals: Arrivals, on_work: Callable[[], None], on_end: Callable[[], None]
     ) -> None:
-        self._spool, self._arrivals, self._on_job, self._on_end = spool, arrivals, on_job, on_end
+        self._spool, self._arrivals, self._on_work, self._on_end = spool, arrivals, on_work, on_end
         self._waiting: deque[Kept | Ended] = deque()
         self._identifier = Identifier(spool)
         self._gathering = False
@@ -55,6 +56,9 @@ class Registrar:
         associations = self._arrivals.open_associations()
         for association, recorded in associations.items():
             for path in self._spool.received_in(association) - recorded:
+                if not is_whole(self._spool.path(path)):
+                    self._spool.remove(path)
+                    continue
                 kept_at = self._spool.path(path).stat().st_mtime_ns
                 unrecorded.append((kept_at, path, Kept(association, path, Path(path).stem, now)))
         self._waiting += (kept for *_, kept in sorted(unrecorded, key=lambda each: each[:2]))
@@ -64,6 +68,7 @@ class Registrar:
         """What fails to be written stays in line, and is tried again."""
         self._gathering, slices = False, False
         while self._waiting:
+            self.loop.progressed()
             if isinstance(first := self._waiting[0], Ended):
                 self._arrivals.end_association(first.association, first.state, first.at)
                 self._waiting.popleft()
@@ -89,9 +94,9 @@ class Registrar:
         for _ in arrivals:
             self._waiting.popleft()
         for arrival, outcome in zip(arrivals, recorded, strict=True):
-            if outcome.new and arrival.header.kind is Kind.RADIOGRAPH:
-                self._on_job()
-            elif outcome.new and arrival.header.reason:
+            if outcome.forwarded or (outcome.new and arrival.header.kind is Kind.RADIOGRAPH):
+                self._on_work()
+            if outcome.new and arrival.header.reason:
                 log.info("stored, not read", reason=arrival.header.reason)
             elif not outcome.file_needed:
                 self._spool.remove(arrival.path)

@@ -2,11 +2,14 @@
 
 import sqlite3
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from enum import StrEnum
 
+from preread.ledger import outbox
 from preread.ledger.database import Database
-from preread.ledger.jobs import add_job, cancel_early_job
+from preread.ledger.fetches import fetch_of
+from preread.ledger.jobs import Source, add_job, cancel_early_job
+from preread.routing import Router
 from preread_inference.imaging.header import Header, Kind
 
 
@@ -25,6 +28,16 @@ class Owner:
 
 
 @dataclass(frozen=True)
+class Particulars:
+    """What rules and the console go by."""
+
+    station: str = ""
+    modality: str = ""
+    description: str = ""
+    study_date: str = ""
+
+
+@dataclass(frozen=True)
 class Arrival:
     header: Header
     owner: Owner
@@ -33,6 +46,7 @@ class Arrival:
     path: str
     file_digest: str
     encoded_pixels_digest: str | None
+    particulars: Particulars = Particulars()
 
 
 @dataclass(frozen=True)
@@ -40,6 +54,7 @@ class Recorded:
     new: bool
     """False for an unchanged resend."""
     file_needed: bool
+    forwarded: bool
 
 
 @dataclass(frozen=True)
@@ -62,8 +77,8 @@ class OpenSeries:
 
 
 class Arrivals:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, database: Database, router: Router) -> None:
+        self._database, self.router = database, router
 
     def open_association(self, sender: str, address: str, now: float, certificate: str | None = None) -> int:
         with self._database.transaction() as db:
@@ -99,7 +114,7 @@ class Arrivals:
 
     def record(self, arrivals: Sequence[Arrival]) -> list[Recorded]:
         with self._database.transaction() as db:
-            return [_record(db, arrival) for arrival in arrivals]
+            return [_record(db, arrival, self.router) for arrival in arrivals]
 
     def receiving(self) -> list[int]:
         with self._database.transaction() as db:
@@ -112,25 +127,10 @@ class Arrivals:
     def complete(self, series: OpenSeries, whole: bool | None, now: float, not_before: float) -> bool:
         """Give the series its job, unless a slice has come since `series` was read."""
         with self._database.transaction() as db:
-            rows = _slices(db, series.id)
-            if max(row["id"] for row in rows) != series.last_instance_id:
+            if max(row["id"] for row in _slices(db, series.id)) != series.last_instance_id:
                 return False
-            (series_uid,) = db.execute(
-                "UPDATE series SET state = 'complete' WHERE id = ? RETURNING series_uid", [series.id]
-            ).fetchone()
-            kept = [row["id"] for row in rows if row["kept_since"] is not None]
-            exposure = min(row["exposure_uid"] for row in rows)
-            add_job(
-                db,
-                series.id,
-                Kind.CT,
-                series_uid,
-                exposure,
-                kept,
-                now,
-                partial=len(kept) < len(rows),
-                not_before=not_before,
-            )
+            db.execute("UPDATE series SET state = 'complete' WHERE id = ?", [series.id])
+            add_job(db, ct_source(db, series.id), self.router, now, not_before=not_before)
             db.executemany(
                 "UPDATE senders SET whole_series_seen = IIF(?, whole_series_seen + 1, 0) WHERE ae_title = ?",
                 {(whole, visit.sender) for visit in series.visits if whole is not None},
@@ -138,61 +138,81 @@ class Arrivals:
         return True
 
 
-def _record(db: sqlite3.Connection, arrival: Arrival) -> Recorded:
+def ct_source(db: sqlite3.Connection, series: int) -> Source:
+    rows = _slices(db, series)
+    (uid,) = db.execute("SELECT series_uid FROM series WHERE id = ?", [series]).fetchone()
+    kept = tuple(row["id"] for row in rows if row["kept_since"] is not None)
+    return Source(series, Kind.CT, uid, min(row["exposure_uid"] for row in rows), kept, len(kept) < len(rows))
+
+
+def film_source(instance: sqlite3.Row) -> Source:
+    uids = instance["sop_instance_uid"], instance["exposure_uid"]
+    return Source(instance["series_id"], Kind.RADIOGRAPH, *uids, (instance["id"],))
+
+
+def _record(db: sqlite3.Connection, arrival: Arrival, router: Router) -> Recorded:
     """A radiograph is complete, so it gets its job here."""
     header, now = arrival.header, arrival.at
+    (sender,) = db.execute("SELECT sender FROM associations WHERE id = ?", [arrival.association]).fetchone()
+    fetch = fetch_of(db, arrival.owner.study_uid, now)
+    onward = router.forwards(sender)
     latest = db.execute(
         "SELECT * FROM instances WHERE sop_instance_uid = ? ORDER BY id DESC LIMIT 1",
         [header.sop_instance_uid],
     ).fetchone()
     if latest and latest["file_digest"] == arrival.file_digest and not _unread(db, header):
-        # A slice that retention has removed is kept again, in case new ones follow it.
-        restored = header.kind is Kind.CT and latest["kept_since"] is None
-        if restored:
-            db.execute(
-                "UPDATE instances SET path = ?, kept_since = ? WHERE id = ?",
-                [arrival.path, now, latest["id"]],
-            )
-        # The file is known already if a commit that reported an error had reached the disk all the same.
-        return Recorded(new=False, file_needed=restored or latest["path"] == arrival.path)
+        return _record_resend(db, arrival, latest, onward)
     series = db.execute(
-        """INSERT INTO series
-               (series_uid, owner_digest, study_uid, patient_id, accession_number, named_since, urgent)
-           VALUES (:series_uid, :digest, :study_uid, :patient_id, :accession_number, :now, :urgent)
+        """INSERT INTO series (series_uid, owner_digest, study_uid, patient_id, accession_number, named_since,
+               urgent, sender, station, modality, description, study_date, fetch_id)
+           VALUES (:series_uid, :digest, :study_uid, :patient_id, :accession_number, :at,
+               :urgent, :sender, :station, :modality, :description, :study_date, :fetch)
            ON CONFLICT DO UPDATE
-           SET patient_id = :patient_id, accession_number = :accession_number, named_since = :now,
-                   urgent = MAX(urgent, :urgent)
+           SET named_since = :at, urgent = MAX(urgent, :urgent), sender = :sender, station = :station,
+               modality = :modality, description = :description, study_date = :study_date, fetch_id = :fetch,
+               patient_id = :patient_id, accession_number = :accession_number
            RETURNING id, state""",
-        asdict(arrival.owner) | {"series_uid": header.series_uid, "now": now, "urgent": header.urgent},
+        vars(header)
+        | vars(arrival.owner)
+        | vars(arrival.particulars)
+        | {"at": now, "sender": sender, "fetch": fetch},
     ).fetchone()
-    instance = _id(
-        db.execute(
-            """INSERT INTO instances (series_id, association_id, sop_class_uid, sop_instance_uid,
-                   exposure_uid, kind, reason_not_read, position_mm, path, file_digest,
-                   encoded_pixels_digest, received_at, kept_since)
-               VALUES (:series, :association, :sop_class_uid, :sop_instance_uid,
-                   :exposure_uid, :kind, :reason, :position_mm, :path, :file_digest,
-                   :encoded_pixels_digest, :now, :now)
-               RETURNING id""",
-            vars(header) | vars(arrival) | {"series": series["id"], "now": now},
-        )
-    )
+    instance = db.execute(
+        """INSERT INTO instances (series_id, association_id, sop_class_uid, sop_instance_uid,
+               exposure_uid, kind, reason_not_read, position_mm, path, file_digest,
+               encoded_pixels_digest, received_at, kept_since)
+           VALUES (:series, :association, :sop_class_uid, :sop_instance_uid,
+               :exposure_uid, :kind, :reason, :position_mm, :path, :file_digest,
+               :encoded_pixels_digest, :at, :at)
+           RETURNING id, series_id, sop_instance_uid, exposure_uid, path""",
+        vars(header) | vars(arrival) | {"series": series["id"]},
+    ).fetchone()
+    for destination in onward:
+        outbox.forward(db, instance, destination, now)
     if header.kind is Kind.RADIOGRAPH:
-        add_job(
-            db,
-            series["id"],
-            header.kind,
-            header.sop_instance_uid,
-            header.exposure_uid,
-            [instance],
-            now,
-        )
+        add_job(db, film_source(instance), router, now)
     elif header.kind is Kind.CT and series["state"] != "receiving":
         # A series that was being read ahead of its time is not complete yet.
         if not cancel_early_job(db, series["id"], now) and series["state"] == "complete" and not latest:
             _demote_senders(db, series["id"], now)
         db.execute("UPDATE series SET state = 'receiving' WHERE id = ?", [series["id"]])
-    return Recorded(new=True, file_needed=True)
+    return Recorded(new=True, file_needed=True, forwarded=bool(onward))
+
+
+def _record_resend(
+    db: sqlite3.Connection, arrival: Arrival, known: sqlite3.Row, onward: list[str]
+) -> Recorded:
+    onward = [each for each in onward if not outbox.was_just_forwarded(db, known["id"], each, arrival.at)]
+    # A slice that retention has removed is kept again, in case new ones follow it.
+    if known["kept_since"] is None and (onward or arrival.header.kind is Kind.CT):
+        known = db.execute(
+            "UPDATE instances SET path = ?, kept_since = ? WHERE id = ? RETURNING *",
+            [arrival.path, arrival.at, known["id"]],
+        ).fetchone()
+    for destination in onward:
+        outbox.forward(db, known, destination, arrival.at)
+    # The file is known already, too, if a commit that reported an error had reached the disk all the same.
+    return Recorded(new=False, file_needed=known["path"] == arrival.path, forwarded=bool(onward))
 
 
 def _id(cursor: sqlite3.Cursor) -> int:
@@ -205,7 +225,7 @@ def _unread(db: sqlite3.Connection, header: Header) -> bool:
     job = db.execute(
         """SELECT state = 'parked'
                OR EXISTS (SELECT 1 FROM results WHERE job_id = jobs.id AND status = 'failed')
-           FROM jobs WHERE source_uid = ? ORDER BY id DESC LIMIT 1""",
+           FROM jobs WHERE source_uid = ? AND candidate IS NULL ORDER BY id DESC LIMIT 1""",
         [source],
     ).fetchone()
     return bool(job and job[0])

@@ -34,9 +34,18 @@ class Database:
             raise OperatorError(f"cannot open the ledger {path}: {error}") from None
 
     @contextmanager
-    def transaction(self) -> Iterator[sqlite3.Connection]:
+    def transaction(self, *, exclusive: bool = False) -> Iterator[sqlite3.Connection]:
+        """If it is `exclusive`, no other connection writes between its reading and its writing."""
         with self._lock, self._connection:
+            if exclusive:
+                self._connection.execute("BEGIN IMMEDIATE")
             yield self._connection
+
+    @property
+    def version(self) -> int:
+        """Changes when another connection commits."""
+        with self._lock:
+            return int(self._connection.execute("PRAGMA data_version").fetchone()[0])
 
     def empty_log(self) -> None:
         """So that erased values do not live on in it."""

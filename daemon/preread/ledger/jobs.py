@@ -4,14 +4,14 @@ import json
 import sqlite3
 from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import date
 from enum import IntEnum
 
 from preread.ledger.database import Database
+from preread.routing import Origin, Route, Router
 from preread_inference.imaging.header import Kind
 
 UNFINISHED = "('waiting', 'running')"
-# Any series without `:wanted`. An empty one must not match the series that have no accession number.
-WANTED = "(:wanted IS NULL OR NULLIF(:wanted, '') IN (study_uid, series_uid, accession_number, patient_id))"
 
 
 class Priority(IntEnum):
@@ -20,7 +20,20 @@ class Priority(IntEnum):
     URGENT = 0
     RADIOGRAPH = 1
     CT = 2
-    SHADOW = 3
+    LOW = 3
+
+
+@dataclass(frozen=True)
+class Source:
+    """A radiograph or a CT series, as a job reads it."""
+
+    series: int
+    kind: Kind
+    uid: str
+    exposure_uid: str
+    instances: tuple[int, ...]
+    partial: bool = False
+    """Retention has removed some of its slices."""
 
 
 @dataclass(frozen=True)
@@ -31,48 +44,94 @@ class WaitingJob:
     priority: int
     not_before: float
     deferred: tuple[str, ...]
+    route: Route
+    candidate: str | None
 
 
 def add_job(
     db: sqlite3.Connection,
-    series: int,
-    kind: Kind,
-    source_uid: str,
-    exposure_uid: str,
-    instances: Iterable[int],
+    source: Source,
+    router: Router,
     now: float,
     *,
-    partial: bool = False,
     not_before: float = 0,
-) -> None:
+    forced: bool = False,
+) -> bool:
+    """Returns False if the rules leave it nothing to do."""
     # Jobs of one source run in turn, and this one is not to wait for the shadow analyses of an older copy.
     db.execute(
         """UPDATE jobs SET state = 'cancelled', ended_at = ?
            WHERE source_uid = ? AND +state = 'waiting' AND deferred IS NOT NULL AND +series_id = ?""",
-        [now, source_uid, series],
+        [now, source.uid, source.series],
     )
-    usual = Priority.CT if kind is Kind.CT else Priority.RADIOGRAPH
+    route, ordered_urgently = _route(db, source.series, router, now)
+    urgency = route.priority or ("low" if route.shadow else "urgent" if ordered_urgently else "normal")
+    usual = Priority.CT if source.kind is Kind.CT else Priority.RADIOGRAPH
+    # Even with no analysis, a correction must withdraw what was sent for the other patient.
+    needed = router.reads(route, source.kind) or bool(
+        db.execute("SELECT 1 FROM jobs WHERE source_uid = ? AND +state != 'skipped'", [source.uid]).fetchone()
+    )
     job = db.execute(
-        """INSERT INTO jobs (series_id, kind, source_uid, exposure_uid, partial, not_before, state,
-               created_at, priority)
-           SELECT id, ?, ?, ?, ?, ?, 'waiting', ?, IIF(urgent, ?, ?) FROM series WHERE id = ?""",
-        [kind, source_uid, exposure_uid, partial, not_before, now, Priority.URGENT, usual, series],
+        """INSERT INTO jobs (series_id, kind, source_uid, exposure_uid, partial, not_before, forced, route,
+               priority, created_at, state, ended_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)""",
+        [
+            *(
+                source.series,
+                source.kind,
+                source.uid,
+                source.exposure_uid,
+                source.partial,
+                not_before,
+                forced,
+            ),
+            route.model_dump_json(exclude_defaults=True),
+            {"urgent": Priority.URGENT, "normal": usual, "low": Priority.LOW}[urgency],
+            *((now, "waiting", None) if needed else (now, "skipped", now)),
+        ],
     ).lastrowid
-    db.executemany("INSERT INTO job_instances VALUES (?, ?)", [(job, instance) for instance in instances])
+    db.executemany("INSERT INTO job_instances VALUES (?, ?)", [(job, each) for each in source.instances])
+    return needed
 
 
-def add_shadow_job(db: sqlite3.Connection, after: int, analyses: Iterable[str], now: float) -> None:
-    """For the same images as the job `after`."""
+def _route(db: sqlite3.Connection, series: int, router: Router, now: float) -> tuple[Route, bool]:
+    row = db.execute(
+        "SELECT * FROM series LEFT JOIN fetches ON fetches.id = fetch_id WHERE series.id = ?", [series]
+    ).fetchone()
+    day = date.fromisoformat(row["study_date"]) if row["study_date"] else None
+    route = router.route(Origin(row["sender"], row["station"], row["modality"], day), now)
+    if row["fetch_id"]:
+        route = route.model_copy(
+            update={"fetched": True, "shadow": bool(row["shadow"]), "priority": row["priority"]}
+        )
+    return route, bool(row["urgent"])
+
+
+def add_follow_up(
+    db: sqlite3.Connection, after: int, analyses: Iterable[str], now: float, candidate: str | None = None
+) -> None:
+    """For the same images as the job `after`: analyses in shadow, or one by a candidate bundle."""
     job = db.execute(
-        """INSERT INTO jobs (series_id, kind, source_uid, exposure_uid, partial, state, created_at, priority,
-               deferred)
-           SELECT series_id, kind, source_uid, exposure_uid, partial, 'waiting', ?, ?, ?
+        """INSERT INTO jobs (series_id, kind, source_uid, exposure_uid, partial, forced, route, state,
+               created_at, priority, deferred, candidate)
+           SELECT series_id, kind, source_uid, exposure_uid, partial, forced, route, 'waiting', ?, ?, ?, ?
            FROM jobs WHERE id = ?""",
-        [now, Priority.SHADOW, json.dumps(list(analyses)), after],
+        [now, Priority.LOW, json.dumps(list(analyses)), candidate, after],
     ).lastrowid
+    copy_instances(db, after, job)
+
+
+def copy_instances(db: sqlite3.Connection, of_job: int, to_job: int | None) -> None:
     db.execute(
-        "INSERT INTO job_instances SELECT ?, instance_id FROM job_instances WHERE job_id = ?", [job, after]
+        "INSERT INTO job_instances SELECT ?, instance_id FROM job_instances WHERE job_id = ?",
+        [to_job, of_job],
     )
+
+
+def paths_of(db: sqlite3.Connection, job: int) -> tuple[str, ...]:
+    rows = db.execute(
+        "SELECT path FROM job_instances JOIN instances ON id = instance_id WHERE job_id = ?", [job]
+    )
+    return tuple(path for (path,) in rows)
 
 
 def cancel_early_job(db: sqlite3.Connection, series: int, now: float) -> bool:
@@ -105,13 +164,15 @@ class Jobs:
             ).fetchone()
             if job is None:
                 return None
-            rows = db.execute(
-                "SELECT path FROM job_instances JOIN instances ON id = instance_id WHERE job_id = ?",
-                [job["id"]],
-            )
-            paths, deferred = tuple(path for (path,) in rows), tuple(json.loads(job["deferred"] or "[]"))
             return WaitingJob(
-                job["id"], paths, job["attempts_lost"], job["priority"], job["not_before"], deferred
+                id=job["id"],
+                paths=paths_of(db, job["id"]),
+                attempts_lost=job["attempts_lost"],
+                priority=job["priority"],
+                not_before=job["not_before"],
+                deferred=tuple(json.loads(job["deferred"] or "[]")),
+                route=Route.model_validate_json(job["route"]),
+                candidate=job["candidate"],
             )
 
     def running(self) -> list[tuple[int, str, int, float]]:

@@ -22,8 +22,10 @@ class Retention:
     def forget_images(self, before: float, remove: Callable[[str], None]) -> int:
         with self._database.transaction() as db:
             rows = db.execute(
-                f"""SELECT instances.id, path FROM instances JOIN series ON series.id = series_id
+                f"""SELECT instances.id, series_id, path FROM instances JOIN series ON series.id = series_id
                     WHERE kept_since < :before AND series.state IS NOT 'receiving' AND NOT EXISTS ({_BUSY})
+                    AND NOT EXISTS (SELECT 1 FROM deliveries
+                                    WHERE instance_id = instances.id AND +state = 'pending')
                     LIMIT {BATCH}""",
                 {"before": before},
             ).fetchall()
@@ -31,6 +33,13 @@ class Retention:
                 remove(row["path"])
             db.executemany(
                 "UPDATE instances SET kept_since = NULL WHERE id = ?", [[row["id"]] for row in rows]
+            )
+            db.executemany(
+                """UPDATE results SET queued = FALSE WHERE +queued AND job_id IN (
+                       SELECT job_id FROM jobs JOIN job_instances ON job_id = jobs.id
+                       JOIN instances ON instances.id = instance_id
+                       WHERE jobs.series_id = ? AND kept_since IS NULL)""",
+                {(row["series_id"],) for row in rows},
             )
         return len(rows)
 
@@ -51,10 +60,11 @@ class Retention:
         """Not while a result waits: whoever has to mend that needs to find the study."""
         with self._database.transaction() as db:
             count = db.execute(
-                f"""UPDATE series SET patient_id = '', accession_number = '', named_since = NULL
+                f"""UPDATE series SET patient_id = '', accession_number = '', description = '',
+                        study_date = '', named_since = NULL
                     WHERE named_since < :before AND state IS NOT 'receiving' AND NOT EXISTS ({_BUSY})
-                    AND NOT EXISTS (SELECT 1 FROM jobs WHERE series_id = series.id
-                                    AND EXISTS ({_UNDELIVERED}))""",
+                    AND NOT EXISTS (SELECT 1 FROM deliveries WHERE series_id = series.id
+                                    AND (+state = 'pending' OR ended_at > :before))""",
                 {"before": before},
             ).rowcount
         if count:

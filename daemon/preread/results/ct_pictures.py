@@ -12,7 +12,7 @@ from preread.results.overlay import WARM, lay_heat
 from preread_inference.errors import UnreadableImageError
 from preread_inference.findings import Finding, KeySlice, Reading
 from preread_inference.imaging.geometry import Box, Pixels, cut_out, resample
-from preread_inference.imaging.section import AIR_HU
+from preread_inference.imaging.section import AIR_HU, Section
 from preread_inference.imaging.series import Series
 from preread_inference.imaging.slices import Slice
 from preread_inference.imaging.spacing import spread
@@ -31,7 +31,7 @@ COLOURS: dict[str, Colour] = {
     "honeycombing": (220, 140, 185),
     "ground_glass": (240, 228, 66),
 }
-_SOFT_TISSUE_HU, _BRAIN_HU, _LUNG_HU = (-160, 240), (-30, 130), (-1350, 150)
+SOFT_TISSUE_HU, _BRAIN_HU, LUNG_HU = (-160, 240), (-30, 130), (-1350, 150)
 _OVERVIEW_PX, _OVERVIEW_STEP_MM, _OVERVIEW_ROWS = 460, 5, 120
 _TEXT_PX, _GAP_PX = 20, 6
 _TINT = 0.38
@@ -95,31 +95,33 @@ def _overview(series: Series, regions: Sequence[Finding], height_px: int) -> Ima
 
 def _heat_panel(series: Series, finding: Finding, size_px: int) -> Image.Image:
     assert finding.on is not None
-    panel, _ = _panel(series, finding.on, _BRAIN_HU if finding.value == "brain" else _SOFT_TISSUE_HU, size_px)
+    picture = panel(
+        series.section(finding.on), _BRAIN_HU if finding.value == "brain" else SOFT_TISSUE_HU, size_px
+    )
     if finding.heat:
-        lay_heat(panel, WARM, finding.heat.values, Box(0, 0, size_px, size_px))
-    return _captioned(panel, finding.value.capitalize(), COLOURS.get(finding.value, BRIGHT), finding.on)
+        lay_heat(picture, WARM, finding.heat.values, Box(0, 0, size_px, size_px))
+    return _captioned(picture, finding.value.capitalize(), COLOURS.get(finding.value, BRIGHT), finding.on)
 
 
 def _pattern_panel(series: Series, key: KeySlice, labels: Sequence[str], size_px: int) -> Image.Image:
-    panel, view = _panel(series, key.on, _LUNG_HU, size_px)
+    section = series.section(key.on)
+    picture = panel(section, LUNG_HU, size_px)
 
     def cover(mask: np.typing.NDArray[np.bool_]) -> Pixels:
-        return cut_out(mask.astype(np.float32), view, size_px).clip(0, 1)
+        return cut_out(mask.astype(np.float32), section.view, size_px).clip(0, 1)
 
     for index, label in enumerate(labels):
         if label in COLOURS and (key.labels == index).any():
-            panel.paste(COLOURS[label], mask=_grey(_TINT * cover(key.labels == index), (0, 1)).convert("L"))
+            picture.paste(COLOURS[label], mask=_grey(_TINT * cover(key.labels == index), (0, 1)).convert("L"))
     # The outline shows what was counted as lung, and so what was not.
     lung = cover(key.labels >= 0) > 0.5
     edge = (lung != np.roll(lung, 1, 0)) | (lung != np.roll(lung, 1, 1))
-    panel.paste((70, 110, 255), mask=Image.fromarray(edge))
-    return _captioned(panel, "", BRIGHT, key.on)
+    picture.paste((70, 110, 255), mask=Image.fromarray(edge))
+    return _captioned(picture, "", BRIGHT, key.on)
 
 
-def _panel(series: Series, on: Slice, window: tuple[int, int], size_px: int) -> tuple[Image.Image, Box]:
-    section = series.section(on)
-    return _grey(cut_out(section.hu - AIR_HU, section.view, size_px) + AIR_HU, window), section.view
+def panel(section: Section, window: tuple[int, int], size_px: int) -> Image.Image:
+    return _grey(cut_out(section.hu - AIR_HU, section.view, size_px) + AIR_HU, window)
 
 
 def _captioned(panel: Image.Image, name: str, colour: Colour, on: Slice) -> Image.Image:

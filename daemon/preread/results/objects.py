@@ -1,5 +1,6 @@
 """A result as DICOM objects in the source's patient and study, each in a series of its own."""
 
+from collections.abc import Iterator
 from datetime import datetime
 from io import BytesIO
 from typing import Any
@@ -12,7 +13,7 @@ from preread.results import reports
 from preread.results.identity import Identity
 from preread.results.kinds import SOP_CLASSES, ObjectKind
 from preread.results.picture import draw
-from preread.results.result import DISCLAIMER, Result
+from preread.results.result import Result, Verifier
 from preread.results.source import patient_and_study, stand_in
 from preread_inference.imaging.header import text
 
@@ -22,21 +23,25 @@ _SERIES_NAMES = {ObjectKind.HEATMAP: "heatmap", ObjectKind.SR: "measurements", O
 
 
 def build_objects(result: Result, source: Dataset, now: datetime) -> dict[ObjectKind, bytes]:
-    """The encoded files. What was not analysed has no measurements, and so no TID 1500 report."""
+    return dict(encoded_objects(result, source, now))
+
+
+def encoded_objects(result: Result, source: Dataset, now: datetime) -> Iterator[tuple[ObjectKind, bytes]]:
+    """What was not analysed has no measurements, and so no TID 1500 report."""
     owner = patient_and_study(source)
-    files = {}
     for kind in ObjectKind if result.analysed else (ObjectKind.HEATMAP, ObjectKind.TEXT_SR):
         dataset = _capture(result, source) if kind is ObjectKind.HEATMAP else _report(result, source, kind)
         dataset.update(owner)
         # The kind comes early, because viewers cut descriptions short.
         name = f"{_SERIES_NAMES[kind]}: {result.title}" if result.analysed else result.title
-        dataset.SeriesDescription = f"{'REVISED ' if result.replaces else ''}preread {name}"[:64]
+        dataset.SeriesDescription = f"{result.change} preread {name}".lstrip()[:64]
         dataset.SeriesDate = dataset.ContentDate = dataset.InstanceCreationDate = f"{now:%Y%m%d}"
         dataset.SeriesTime = dataset.ContentTime = dataset.InstanceCreationTime = f"{now:%H%M%S}"
+        if result.verifier and kind is not ObjectKind.HEATMAP:
+            _verify(dataset, result.verifier, now)
         file = BytesIO()
         dataset.save_as(file, enforce_file_format=True)
-        files[kind] = file.getvalue()
-    return files
+        yield kind, file.getvalue()
 
 
 def _common(identity: Identity, kind: ObjectKind) -> dict[str, Any]:
@@ -70,7 +75,7 @@ def _capture(result: Result, source: Dataset) -> Dataset:
     ]
     capture.DerivationDescription = result.provenance
     sentences = [finding.sentence for finding in result.reading.findings] or [result.not_analysed_text]
-    capture.ImageComments = " ".join([*sentences, *result.headlines, DISCLAIMER])
+    capture.ImageComments = " ".join([*sentences, *result.headlines, result.disclaimer])
     if result.analysed:
         capture.BodyPartExamined = result.analysis.body_part(result.reading)
         capture.pop("Laterality", None)
@@ -97,7 +102,7 @@ def _report(result: Result, source: Dataset, kind: ObjectKind) -> Dataset:
         **_common(result.identity, kind),
     )
     if kind is ObjectKind.SR:
-        report.update(reports.measurement_report(result, stand_in(source))[0])
+        report.update(reports.measurement_report(result, source)[0])
     else:
         report.update(reports.text_report(result))
     # highdicom has no class for the Basic Text SR, whose modules are the same.
@@ -113,6 +118,15 @@ def _report(result: Result, source: Dataset, kind: ObjectKind) -> Dataset:
         study.StudyInstanceUID, study.ReferencedSeriesSequence = source.StudyInstanceUID, [series]
         report.PredecessorDocumentsSequence = [study]
     return report
+
+
+def _verify(report: Dataset, verifier: Verifier, now: datetime) -> None:
+    """PS3.3 C.17.2."""
+    observer = Dataset()
+    observer.VerifyingObserverName, observer.VerifyingOrganization = verifier.name, verifier.organization
+    observer.VerificationDateTime = f"{now:%Y%m%d%H%M%S}"
+    observer.VerifyingObserverIdentificationCodeSequence = []
+    report.VerificationFlag, report.VerifyingObserverSequence = "VERIFIED", [observer]
 
 
 def _separate(item: Dataset) -> None:

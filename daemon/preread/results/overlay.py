@@ -43,11 +43,19 @@ def palette_of(finding: Finding) -> Palette | None:
     return WARM if finding.present else None
 
 
-def anatomy(film: Radiograph, findings: tuple[Finding, ...]) -> Image.Image:
+def plain(film: Radiograph) -> Image.Image:
+    """In grey, at a size for viewing."""
     height, width = film.pixels.shape
     scale = float(np.clip(max(height, width), *_LONG_SIDE_PX)) / max(height, width)
-    grey = resample(film.pixels, max(1, round(width * scale)), max(1, round(height * scale)))
-    picture = Image.fromarray((stretch(grey, 0.05) * 255 + 0.5).astype(np.uint8)).convert("RGB")
+    size = max(1, round(width * scale)), max(1, round(height * scale))
+    grey = stretch(film.pixels if scale == 1 else resample(film.pixels, *size), 0.05)
+    grey *= 255
+    return Image.fromarray(np.ascontiguousarray(np.rint(grey, out=grey), np.uint8))
+
+
+def anatomy(film: Radiograph, findings: tuple[Finding, ...]) -> Image.Image:
+    picture = plain(film).convert("RGB")
+    scale = max(picture.size) / max(film.pixels.shape)
     for finding in findings:
         if (palette := palette_of(finding)) and finding.heat is not None:
             lay_heat(picture, palette, finding.heat.values, finding.heat.frame.scaled(scale, scale))
@@ -55,6 +63,12 @@ def anatomy(film: Radiograph, findings: tuple[Finding, ...]) -> Image.Image:
 
 
 def lay_heat(picture: Image.Image, palette: Palette, heat: Pixels, frame: Box) -> None:
-    size = (max(1, round(frame.width)), max(1, round(frame.height)))
-    tint = palette.tint(heat).resize(size, Image.Resampling.BILINEAR)
-    picture.paste(tint, (round(frame.left), round(frame.top)), tint)
+    if not (shown := heat > SHOWN_FROM).any():
+        return
+    # Only around what shows, which is a small part of the picture.
+    (rows, columns), hot = heat.shape, Box.around(shown)
+    hot = hot.resized(hot.width + 2, hot.height + 2).within(Box(0, 0, columns, rows))
+    place = frame.part(hot.scaled(1 / columns, 1 / rows))
+    tint = palette.tint(heat[int(hot.top) : int(hot.bottom), int(hot.left) : int(hot.right)])
+    tint = tint.resize((max(1, round(place.width)), max(1, round(place.height))), Image.Resampling.BILINEAR)
+    picture.paste(tint, (round(place.left), round(place.top)), tint)

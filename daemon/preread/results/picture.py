@@ -1,13 +1,16 @@
 """The secondary capture: the anatomy, side markers beside it, and the words in a band below it."""
 
+from dataclasses import replace
+from io import BytesIO
+
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
 from preread.results.ct_pictures import COLOURS, ct_anatomy
-from preread.results.lettering import BRIGHT, DIM, Colour, font
+from preread.results.lettering import BRIGHT, DIM, Colour, font, paragraph
 from preread.results.overlay import COOL, SHOWN_FROM, WARM, Palette, anatomy, palette_of
-from preread.results.result import DISCLAIMER, REVISION_NOTE, Result
+from preread.results.result import Result
 from preread_inference.findings import Doubt, Finding
 from preread_inference.imaging.radiograph import Radiograph
 from preread_inference.imaging.series import Series
@@ -38,19 +41,26 @@ def draw(result: Result) -> NDArray[np.uint8]:
         doubt = "?" if any(Doubt.SIDE_UNCERTAIN in finding.doubts for finding in findings) else ""
         for letter, x in (("R", _MARGIN / 2), ("L", 100 - _MARGIN / 2)):
             pen.text((x * unit, film.height * 0.3), letter + doubt, BRIGHT, font(3.4 * unit), "mm")
-    elif not findings:
-        pen.text((_MARGIN * unit, film.height * 0.65), "NOT ANALYSED", BRIGHT, font(7 * unit), "lm")
+    elif not film.width:
+        words = result.change if findings else "NOT ANALYSED"
+        pen.text((_MARGIN * unit, film.height * 0.65), words, BRIGHT, font(7 * unit), "lm")
     return np.asarray(picture)
+
+
+def as_jpeg(picture: Image.Image) -> bytes:
+    file = BytesIO()
+    picture.save(file, "JPEG", quality=92, subsampling=0)
+    return file.getvalue()
 
 
 def _write_band(result: Result, unit: float) -> Image.Image:
     band = _Band(unit)
     if result.replaces:
-        band.write(REVISION_NOTE, _MEDIUM, BRIGHT)
+        band.write(result.change_note, _MEDIUM, BRIGHT)
     if result.analysed:
-        band.caption("preread", result.probability_caption)
+        band.caption("preread", "" if result.verifier else result.probability_caption)
         for finding in result.reading.findings:
-            band.verdict(finding)
+            band.verdict(replace(finding, probability=None) if result.verifier else finding)
         for line in result.headlines:
             band.write(line, _MEDIUM, BRIGHT)
     else:
@@ -64,7 +74,7 @@ def _write_band(result: Result, unit: float) -> Image.Image:
             band.legend(palette, _CT_LEGEND if isinstance(result.subject, Series) else meaning)
     for note in result.notes:
         band.write(note, _SMALL, DIM)
-    band.write(DISCLAIMER, _SMALL, BRIGHT)
+    band.write(result.disclaimer, _SMALL, BRIGHT)
     band.write(result.provenance, _SMALL * 0.85, DIM)
     return band.finished()
 
@@ -79,15 +89,9 @@ class _Band:
         self._pen = ImageDraw.Draw(self._image)
 
     def write(self, words: str, size: float, colour: Colour, room: float = 1.0) -> None:
-        face = font(size * self._unit)
-        lines = [""]
-        for word in words.split():
-            if lines[-1] and face.getlength(lines[-1] + word) > room * (self._right - self._left):
-                lines.append("")
-            lines[-1] += word + " "
-        for line in lines:
-            self._pen.text((self._left, self._y), line, colour, face)
-            self._y += 1.4 * size * self._unit
+        mask = paragraph(words, size * self._unit, room * (self._right - self._left))
+        self._image.paste(colour, (round(self._left), round(self._y)), mask)
+        self._y += mask.height
 
     def caption(self, left: str, right: str) -> None:
         self._pen.text((self._right, self._y), right, DIM, font(_SMALL * self._unit), "ra")

@@ -7,8 +7,9 @@ from pydicom.sr.coding import Code
 
 from preread import __version__
 from preread.results.identity import derived_uid
-from preread.results.result import DISCLAIMER, REVISION_NOTE, Result
+from preread.results.result import Result
 from preread_inference.findings import Concept, Finding, Side
+from preread_inference.imaging.geometry import Box
 from preread_inference.imaging.radiograph import Radiograph
 
 # Spelled out, because pydicom's code dictionary takes a fifth of a second to import.
@@ -23,10 +24,12 @@ _IMAGING_PROCEDURE = Code("363679005", "SCT", "Imaging procedure")
 _IMAGING_REPORT = Code("18748-4", "LN", "Diagnostic Imaging Report")
 _MILLIMETRES = Code("mm", "UCUM", "mm")
 _PERCENT = Code("%", "UCUM", "%")
+_PERSON = sr.CodedConcept("121006", "DCM", "Person")
 _PROBABILITY = Code("122157", "DCM", "Probability")
 _SEVERITY = Code("246112005", "SCT", "Severity")
 _SIDES = {Side.RIGHT: Code("24028007", "SCT", "Right"), Side.LEFT: Code("7771000", "SCT", "Left")}
 _BOUNDARIES = (Code("TOP-Z", "99PREREAD", "Upper boundary"), Code("BOTTOM-Z", "99PREREAD", "Lower boundary"))
+_BEFORE_REVIEW = Code("MODEL-PROB", "99PREREAD", "Model's probability before review")
 _NEEDS_REVIEW = Code("NEEDS-REVIEW", "99PREREAD", "Needs review")
 _SEVERITY_SCORE = Code("SEVERITY-SCORE", "99PREREAD", "Severity score")
 _YES_NO = {True: Code("373066001", "SCT", "Yes"), False: Code("373067005", "SCT", "No")}
@@ -39,7 +42,7 @@ def measurement_report(result: Result, image: Dataset) -> sr.MeasurementReport:
     determined = [finding for finding in result.reading.findings if finding.probability is not None]
     others = [finding.sentence for finding in result.reading.findings if finding.probability is None]
     report = sr.MeasurementReport(
-        observation_context=_observer(),
+        observation_context=_observer(result),
         procedure_reported=_IMAGING_PROCEDURE if isinstance(result.subject, Radiograph) else _CT,
         imaging_measurements=[_group(result, finding, image) for finding in determined],
         language_of_content_item_and_descendants=sr.LanguageOfContentItemAndDescendants(_ENGLISH),
@@ -57,7 +60,7 @@ def text_report(result: Result) -> sr.ContainerContentItem:
     """TID 2000."""
     sentences = [
         each.sentence
-        if each.probability is None
+        if each.probability is None or result.verifier
         else f"{each.sentence} {result.probability_caption}: {each.probability_text}."
         for each in result.reading.findings
     ]
@@ -67,7 +70,7 @@ def text_report(result: Result) -> sr.ContainerContentItem:
     )
     root = sr.ContainerContentItem(_IMAGING_REPORT, is_content_continuous=False, template_id="2000")
     language = sr.LanguageOfContentItemAndDescendants(_ENGLISH)
-    root.ContentSequence = sr.ContentSequence([*language, *_observer(), findings])
+    root.ContentSequence = sr.ContentSequence([*language, *_observer(result), findings])
     return root
 
 
@@ -87,7 +90,7 @@ def _group(result: Result, finding: Finding, image: Dataset) -> sr.MeasurementsA
         evaluations.append(sr.QualitativeEvaluation(_SEVERITY, Code(*coding.grade)))
     group = sr.MeasurementsAndQualitativeEvaluations(
         tracking_identifier=sr.TrackingIdentifier(
-            derived_uid(f"{result.identity.digest}/{finding.side}/{finding.value}"), finding.statement
+            derived_uid(f"{result.identity.digest}/{finding.statement}"), finding.statement
         ),
         finding_type=Code(*coding.concept) if finding.present else None,
         finding_sites=[_site(coding.site, finding.side)],
@@ -107,7 +110,9 @@ def _outline(result: Result, finding: Finding, image: Dataset) -> sr.Coordinates
         )
     else:
         assert isinstance(result.subject, Radiograph)
-        box = result.subject.orientation.to_stored(finding.box, result.subject.pixels.shape)
+        film = result.subject
+        box = film.orientation.to_stored(finding.box, film.pixels.shape).scaled(film.step, film.step)
+        box = box.within(Box(0, 0, image.Columns, image.Rows))
         source = sr.SourceImageForRegion(image.SOPClassUID, image.SOPInstanceUID)
     corners = [(box.left, box.top), (box.right, box.top), (box.right, box.bottom), (box.left, box.bottom)]
     points = np.array([*corners, corners[0]], float).round(1)
@@ -118,7 +123,8 @@ def _measurements(
     result: Result, finding: Finding, outline: sr.CoordinatesForMeasurement
 ) -> list[sr.Measurement]:
     percent = min(max(round(100 * (finding.probability or 0)), 1), 99)
-    measurements = [sr.Measurement(_PROBABILITY, percent, _PERCENT, referenced_coordinates=[outline])]
+    name = _BEFORE_REVIEW if result.verifier else _PROBABILITY
+    measurements = [sr.Measurement(name, percent, _PERCENT, referenced_coordinates=[outline])]
     if finding.severity is not None:
         span = f"0:{len(result.analysis.labels) - 1}"
         scale = Code(f"{{{span}}}", "UCUM", f"range: {span}")  # PS3.16 7.2.2
@@ -126,8 +132,8 @@ def _measurements(
         measurements.append(sr.Measurement(_SEVERITY_SCORE, max(round(finding.severity, 2), 0.01), scale))
     if finding.extent:
         measurements += (
-            sr.Measurement(name, round(z_mm, 1), _MILLIMETRES)
-            for name, z_mm in zip(_BOUNDARIES, finding.extent.z_mm, strict=True)
+            sr.Measurement(boundary, round(z_mm, 1), _MILLIMETRES)
+            for boundary, z_mm in zip(_BOUNDARIES, finding.extent.z_mm, strict=True)
         )
     site = result.analysis.coding(finding).site
     measurements += (
@@ -144,8 +150,7 @@ def _site(site: Concept, side: Side | None) -> sr.FindingSite:
 
 
 def _remarks(result: Result) -> list[str]:
-    revision = [REVISION_NOTE] if result.replaces else []
-    return [*revision, *result.notes, DISCLAIMER, result.provenance]
+    return list(filter(None, (result.change_note, *result.notes, result.disclaimer, result.provenance)))
 
 
 def _container(heading: Code, name: Code, lines: list[str]) -> sr.ContainerContentItem:
@@ -156,6 +161,9 @@ def _container(heading: Code, name: Code, lines: list[str]) -> sr.ContainerConte
     return container
 
 
-def _observer() -> sr.ObservationContext:
+def _observer(result: Result) -> sr.ObservationContext:
+    if result.verifier:
+        person = sr.PersonObserverIdentifyingAttributes(result.verifier.name)
+        return sr.ObservationContext(observer_person_context=sr.ObserverContext(_PERSON, person))
     device = sr.DeviceObserverIdentifyingAttributes(derived_uid(f"preread/{__version__}"), name="preread")
     return sr.ObservationContext(observer_device_context=sr.ObserverContext(_DEVICE, device))

@@ -11,7 +11,13 @@ from preread_inference.imaging.radiograph import Radiograph
 from preread_inference.imaging.series import Series
 
 DISCLAIMER = "Unverified software output. preread is not a certified medical device."
-REVISION_NOTE = "REVISED: this replaces an earlier preread result for the same images."
+
+
+@dataclass(frozen=True)
+class Verifier:
+    name: str
+    """A DICOM person name."""
+    organization: str
 
 
 @dataclass(frozen=True)
@@ -20,6 +26,24 @@ class Result:
     subject: Radiograph | Series | None
     identity: Identity
     replaces: Identity | None = None
+    verifier: Verifier | None = None
+    """The reader, if the findings are a reader's correction."""
+
+    @property
+    def change(self) -> str:
+        return "AMENDED" if self.verifier else "REVISED" if self.replaces else ""
+
+    @property
+    def change_note(self) -> str:
+        return self.change and f"{self.change}: this replaces an earlier preread result for the same images."
+
+    @property
+    def disclaimer(self) -> str:
+        if not self.verifier:
+            return DISCLAIMER
+        return (
+            "Software output, corrected and verified by a reader. preread is not a certified medical device."
+        )
 
     @property
     def analysed(self) -> bool:

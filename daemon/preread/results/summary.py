@@ -26,6 +26,14 @@ def summarise(reading: Reading) -> dict[str, Any]:
     return summary
 
 
+def is_disease(finding: dict[str, Any]) -> bool:
+    return (
+        finding["present"]
+        and finding["finding"] not in ("body_region", "contrast")
+        and finding["value"] != "normal"
+    )
+
+
 def _finding(finding: Finding) -> dict[str, Any]:
     amounts: dict[str, Any] = {each.key: round(each.share, 4) for each in finding.measures}
     if finding.severity is not None:

@@ -1,10 +1,11 @@
 """What every analysis has in common."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from preread_inference.findings import Concept, Finding, Reading
+from preread_inference.imaging.radiograph import Radiograph
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,11 @@ class Analysis(ABC):
 
     @abstractmethod
     def coding(self, finding: Finding) -> Coding: ...
+
+    def corrected(self, finding: Finding, value: str, film: Radiograph | None) -> Finding:
+        """The finding with the value that a reader has given it."""
+        words = f"{value.capitalize()}: seen where the model called {finding.value}"
+        return replace(finding, value=value, statement=words.replace("_", " "))
 
     def body_part(self, reading: Reading) -> str:
         """The BodyPartExamined of its picture, PS3.16 annex L."""

@@ -15,6 +15,7 @@ from preread_inference.decision import Decision, Floats, sigmoid
 from preread_inference.ensemble import Ensemble, Scores
 from preread_inference.errors import DeclinedError, OutOfScopeError
 from preread_inference.findings import Concept, Doubt, Extent, Finding, Heat, Reading, Status
+from preread_inference.imaging.radiograph import Radiograph
 from preread_inference.imaging.series import Series, Stack
 from preread_inference.imaging.slices import Slice
 from preread_inference.imaging.spacing import spread
@@ -96,6 +97,17 @@ class CtRegion(SeriesAnalysis):
             return Coding(Concept("BODY-REGION", "99PREREAD", "Body region covered"), _SITES[finding.value])
         body = Concept("38266002", "SCT", "Entire body")
         return Coding(Concept("ENHANCEMENT", "99PREREAD", "Intravenous contrast enhancement"), body)
+
+    def corrected(self, finding: Finding, value: str, film: Radiograph | None) -> Finding:
+        if finding.extent is None:
+            return replace(finding, value=value, present=value == PHASES[1], statement=_CONTRAST_WORDS[value])
+        if value in REGIONS:
+            return replace(finding, value=value, statement=f"{value.capitalize()}: {finding.extent.words}")
+        return replace(
+            finding,
+            present=False,
+            statement=f"Not {finding.value}, nor another region: {finding.extent.words}",
+        )
 
     def body_part(self, reading: Reading) -> str:
         longest = max(

@@ -1,6 +1,7 @@
 """What every analysis of a radiograph has in common."""
 
 from abc import abstractmethod
+from dataclasses import replace
 
 from preread_inference import saliency
 from preread_inference.analyses.base import Analysis, Coding
@@ -43,6 +44,15 @@ class FilmAnalysis(Analysis):
         graded = self.grade_concepts and finding.present
         return Coding(
             self.concept, self.site, self.grade_concepts[self.labels.index(finding.value)] if graded else None
+        )
+
+    def corrected(self, finding: Finding, value: str, film: Radiograph | None) -> Finding:
+        assert film is not None
+        present = value != self.labels[0]
+        # The model's box stands only for a change of grade.
+        box = finding.box if present and finding.present else film.field.part(_REGIONS[finding.side])
+        return replace(
+            finding, value=value, present=present, statement=self.statement(finding.side, value), box=box
         )
 
     def prepare(self, film: Radiograph, ensemble: Ensemble) -> tuple[Pixels, Box]:

@@ -53,6 +53,8 @@ class _Level:
     """One slice's lungs. Arrays that start with 3 are for both lungs, the right and the left."""
 
     key: KeySlice
+    cells: tuple[Box, ...]
+    """What each ROI has at its middle."""
     classes: Floats
     """[ROIs, patterns]"""
     volumes: Floats
@@ -154,6 +156,7 @@ class LungPatterns(SeriesAnalysis):
                     KeySlice(
                         on, np.where(masks[0], classes.argmax(axis=1)[tiles.owners], -1).astype(np.int8)
                     ),
+                    tiles.cells,
                     classes,
                     voxel
                     * np.array([np.bincount(tiles.owners[mask], minlength=len(classes)) for mask in masks]),
@@ -184,9 +187,13 @@ def _pattern(
     probability = float(
         np.quantile(classes[:, index], 1 - FOUND_FROM, weights=volumes[0], method="inverted_cdf")
     )
-    key = max(
+    level = max(
         levels, key=lambda level: np.sum(level.key.labels == index if present else level.key.labels >= 0)
-    ).key
+    )
+    key, typical = (
+        level.key,
+        (level.classes.argmax(axis=1) == index) * level.classes[:, index] * level.volumes[0],
+    )
     name = label.replace("_", " ").capitalize() + (" pattern" if index == 0 else "")
     return Finding(
         finding="lung_pattern",
@@ -201,6 +208,7 @@ def _pattern(
         doubts=(Doubt.CLOSE_CALL,) if present != (probability >= 0.5) or 0.35 < probability < 0.65 else (),
         on=key.on,
         measures=shares + further,
+        sample=level.cells[int(typical.argmax())] if present else None,
     )
 
 

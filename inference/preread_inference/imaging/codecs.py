@@ -23,6 +23,7 @@ from preread_inference.imaging.header import open_dicom, read_dicom
 from preread_inference.runtime import available_cores
 
 MAX_PIXELS = 64_000_000
+START_OF_JPEG_2000 = b"\xff\x4f\xff\x51"
 _PIXELS_PER_THREAD = 500_000
 _PLUGIN = "preread"
 _MISSING = "the pixel data is missing or cut off"
@@ -56,9 +57,13 @@ def is_available(syntax: str) -> bool:
     return syntax in _CODECS
 
 
+def has_end_marker(source: bytes) -> bool:
+    return _END_OF_IMAGE in source[-16:] or source.rstrip(b"\0\xff").endswith(_END_OF_IMAGE)
+
+
 def decode_frame(source: bytes, runner: DecodeRunner) -> bytes:
     # libjpeg fills the rest of a cut-off picture with grey, which a model would then read.
-    if _END_OF_IMAGE not in source[-16:] and not source.rstrip(b"\0\xff").endswith(_END_OF_IMAGE):
+    if not has_end_marker(source):
         raise ValueError("the compressed stream has no end marker")
     # A stream states its own size, which may be huge whatever the header says. The JPEG decoders stop at
     # a buffer that is too small, but OpenJPEG decodes first.
@@ -85,7 +90,7 @@ def decode_frame(source: bytes, runner: DecodeRunner) -> bytes:
 def _size_of_jpeg_2000(source: bytes) -> tuple[int, int, int]:
     """Rows, columns and components, from the SIZ segment (ISO 15444-1 A.5.1)."""
     right, bottom, left, top, components = struct.unpack_from(
-        ">8x4I16xH", source, source.index(b"\xff\x4f\xff\x51")
+        ">8x4I16xH", source, source.index(START_OF_JPEG_2000)
     )
     return bottom - top, right - left, components
 
@@ -102,6 +107,15 @@ def stored_pixels(dataset: Dataset, index: int = 0) -> NDArray[Any]:
         raise UnreadableImageError(_MISSING)
     with _decoding():
         return pixel_array(dataset, index=index, raw=True, decoding_plugin=_plugin(syntax))
+
+
+def uncompressed(dataset: Dataset) -> Dataset:
+    """The same instance, changed in place."""
+    if (syntax := dataset.file_meta.TransferSyntaxUID).is_compressed:
+        plugin = _plugin(syntax) if dataset.get("SamplesPerPixel") == 1 else ""
+        with _decoding():
+            dataset.decompress(decoding_plugin=plugin, generate_instance_uid=False)
+    return dataset
 
 
 @dataclass(frozen=True, eq=False)

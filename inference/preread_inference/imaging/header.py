@@ -106,6 +106,11 @@ def read_dicom(file: BinaryIO, *, pixels: bool) -> Dataset:
     return dataset
 
 
+def read_file_meta(file: BinaryIO) -> Dataset:
+    read_preamble(file, force=True)
+    return read_dataset(file, False, True, stop_when=lambda tag, *_: tag.group != 2)
+
+
 def _respell_character_set(dataset: Dataset) -> None:
     """pydicom mends only some misspellings, and reads a name under any other as Latin-1."""
     stated = text(dataset, "SpecificCharacterSet").split("\\")
@@ -118,9 +123,7 @@ def _respell_character_set(dataset: Dataset) -> None:
 
 def _refuse_to_inflate_too_much(file: BinaryIO) -> None:
     """pydicom inflates all of a deflated file at once, even to read its header."""
-    read_preamble(file, force=True)
-    meta = read_dataset(file, False, True, stop_when=lambda tag, *_: tag.group != 2)
-    if meta.get("TransferSyntaxUID") == uid.DeflatedExplicitVRLittleEndian:
+    if read_file_meta(file).get("TransferSyntaxUID") == uid.DeflatedExplicitVRLittleEndian:
         inflater, size, items = zlib.decompressobj(-zlib.MAX_WBITS), 0, 0
         while not inflater.eof and (chunk := file.read(4096)):
             inflated = inflater.decompress(chunk)

@@ -12,9 +12,10 @@ from pydicom import Dataset
 from pydicom.pixels.processing import apply_modality_lut, apply_voi_lut
 
 from preread_inference.errors import UnreadableImageError
-from preread_inference.imaging.codecs import digest, stored_pixels
+from preread_inference.imaging.codecs import digest
 from preread_inference.imaging.collimation import exposed_field
 from preread_inference.imaging.geometry import Box, Orientation, Pixels
+from preread_inference.imaging.halving import film_pixels, pixel_step
 from preread_inference.imaging.header import age_years, filled, text
 
 _WINDOW = (
@@ -34,6 +35,8 @@ class Radiograph:
     orientation: Orientation
     age_years: float | None
     pixel_digest: str
+    step: int = 1
+    """A pixel stands for this many stored ones along each side."""
 
     @cached_property
     def field(self) -> Box:
@@ -46,13 +49,15 @@ class Radiograph:
 
     @classmethod
     def from_dicom(cls, dataset: Dataset) -> "Radiograph":
-        stored = stored_pixels(dataset)
+        stored = film_pixels(dataset)
         try:
             shown = _displayed(stored, dataset)
         except Exception as error:  # pydicom raises many kinds on a malformed table
             raise UnreadableImageError("the image's rescale, window or lookup table is invalid") from error
         orientation = Orientation.parse(text(dataset, "PatientOrientation"))
-        return cls(orientation.upright(shown), orientation, age_years(dataset), digest(stored))
+        return cls(
+            orientation.upright(shown), orientation, age_years(dataset), digest(stored), pixel_step(dataset)
+        )
 
     @classmethod
     def from_picture(cls, path: Path) -> "Radiograph":

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from preread_inference.imaging.geometry import Box, Pixels, cut_out, resample
 
 AIR_HU = -1000.0
+PNG_OFFSET_HU = 1024
+"""A 16-bit PNG holds HU plus this."""
 Mask = NDArray[np.bool_]
 
 _OUTLINE_PX = 128

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from preread_inference.imaging.geometry import Pixels, resample
+from preread_inference.imaging.geometry import Box, Pixels, resample
 from preread_inference.imaging.lungs import Sides
 from preread_inference.imaging.section import Section
 
@@ -22,6 +22,8 @@ class Tiles:
     """Each overlaps its neighbours by half, and speaks for the cell at its middle."""
     owners: NDArray[np.intp]
     """For each pixel of the section, the index of the ROI that speaks for it, or -1."""
+    cells: tuple[Box, ...] = ()
+    """In pixels of the section."""
 
 
 def tile(section: Section, sides: Sides, size_px: int) -> Tiles:
@@ -46,7 +48,9 @@ def tile(section: Section, sides: Sides, size_px: int) -> Tiles:
         np.arange(own) * resampled // own // cell
         for own, resampled in zip(sides.shape, hu.shape, strict=True)
     )
-    return Tiles(rois, np.where(sides > 0, indices[np.ix_(rows, columns)], -1))
+    across, down = cell * sides.shape[1] / width, cell * sides.shape[0] / height
+    cells = tuple(Box(x, y, x + 1, y + 1).scaled(across, down) for y, x in np.argwhere(chosen).tolist())
+    return Tiles(rois, np.where(sides > 0, indices[np.ix_(rows, columns)], -1), cells)
 
 
 def _mirrored_outward(hu: Pixels, lung: NDArray[np.bool_]) -> Pixels:

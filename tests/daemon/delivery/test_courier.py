@@ -2,14 +2,13 @@ import pytest
 from pydicom import uid
 
 from harness.images import film
-from harness.peers import DROP
-from preread.delivery.courier import Courier
+from harness.peers import DROP, wait_for
 
 
 @pytest.fixture
 def courier(bench, pacs):
     bench.work(film())
-    return Courier("PREREAD", pacs.destination(), bench.spool, bench.outbox, bench.clock)
+    return bench.courier(pacs.destination())
 
 
 def states(bench):
@@ -23,7 +22,7 @@ def test_a_failed_object_is_retried_with_the_same_bytes(bench, pacs, courier, an
     wait = courier.step()
     assert states(bench)[0] == "pending"
     bench.now += wait
-    assert courier.step() is None
+    courier.step()
 
     assert states(bench) == ["delivered"] * 3
     assert (len(pacs.stored), len(pacs.offered), len(set(pacs.offered))) == (3, 4, 3)
@@ -31,7 +30,7 @@ def test_a_failed_object_is_retried_with_the_same_bytes(bench, pacs, courier, an
 
 def test_a_warning_counts_as_stored_and_is_kept(bench, pacs, courier):
     pacs.start().answers = [0xB000]
-    assert courier.step() is None
+    courier.step()
     assert bench.column("SELECT answer FROM deliveries ORDER BY id") == ["warning B000", None, None]
 
 
@@ -59,3 +58,14 @@ def test_an_absent_pacs_is_tried_less_and_less_often_and_never_given_up(bench, p
     pacs.start()
     courier.step()
     assert states(bench) == ["delivered"] * 3
+
+
+def test_one_association_carries_results_that_follow_closely_and_is_then_released(bench, pacs, courier):
+    pacs.start()
+    courier.step()
+    bench.work(film(SOPInstanceUID="1.2.3.9"))
+    bench.now += courier.step()
+    assert (len(pacs.stored), len(pacs.associations)) == (6, 1)
+
+    assert courier.step() is None
+    wait_for(lambda: pacs.associations[0].is_released)

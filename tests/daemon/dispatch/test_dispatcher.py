@@ -141,15 +141,17 @@ def test_it_is_parked_even_if_the_notice_kills_its_worker_too(bench):
     assert bench.column("SELECT state FROM jobs WHERE deferred IS NULL") == ["parked"]
 
 
-def test_a_gpu_fault_or_a_missing_mount_does_not_count_against_the_study(bench, tmp_path, monkeypatch):
+def test_a_gpu_fault_or_a_missing_mount_does_not_count_against_the_study(
+    bench, reader, tmp_path, monkeypatch
+):
     def fault(*_):
         raise OperatorError("CUDA failure")
 
     bench.receive(film())
     with pytest.raises(OperatorError, match="not the gateway's spool"):
-        run_job(take(bench), Worker(Spool(tmp_path / "unmounted"), bench.worker.reader))
+        run_job(take(bench), Worker(Spool(tmp_path / "unmounted"), reader))
     with monkeypatch.context() as patch:
-        patch.setattr(bench.worker.reader, "read", fault)
+        patch.setattr(reader, "read", fault)
         for _ in range(5):
             bench.now += 60
             with pytest.raises(OperatorError, match="CUDA failure"):
@@ -165,7 +167,7 @@ def test_a_header_that_no_object_can_be_built_from_fails_the_film_and_not_the_wo
     def refuse(*_):
         raise ValueError("invalid name Testname^Sample")
 
-    monkeypatch.setattr("preread.dispatch.job.build_objects", refuse)
+    monkeypatch.setattr("preread.dispatch.job.encoded_objects", refuse)
     bench.work(film())
     assert bench.column("SELECT status FROM results") == ["failed"]
     log = capsys.readouterr().out + caplog.text

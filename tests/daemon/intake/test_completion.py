@@ -57,7 +57,7 @@ def test_an_open_association_holds_its_series(bench):
     bench.now += 3600
     assert bench.completion.close_due() is None
     assert bench.column("SELECT id FROM jobs") == []
-    bench.arrivals.end_association(association, AssociationState.RELEASED, bench.now)
+    bench.arrivals.end_association(association.ledger_id, AssociationState.RELEASED, bench.now)
     assert seconds_until_complete(bench) == 10
 
 

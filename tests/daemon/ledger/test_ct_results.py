@@ -56,7 +56,7 @@ def test_a_correction_of_some_slices_is_recognised(work, bench):
 def test_a_wrong_series_that_completes_after_its_correction_does_not_undo_it(work, bench):
     wrong = bench.receive(*scan("chest-normal"), ending=None)
     corrected = work(scan("chest-normal", PatientID="OTHER"))
-    bench.arrivals.end_association(wrong, AssociationState.BROKEN, bench.now)
+    bench.arrivals.end_association(wrong.ledger_id, AssociationState.BROKEN, bench.now)
 
     assert [each.PatientID for each in corrected + work([])] == ["OTHER"] * 3
     assert bench.column("SELECT state FROM results") == ["current", "withdrawn"]

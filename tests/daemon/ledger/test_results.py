@@ -42,9 +42,9 @@ def test_each_film_of_a_series_has_its_own_three_objects(bench):
 def test_shadow_findings_are_recorded_and_nothing_is_sent(bench, reader):
     bench.restart(reader, send=())
     bench.work(film(), film(np.zeros((200, 200)), SOPInstanceUID="1.2.3.9"))
-    assert bench.column("SELECT analysis FROM results") == ["", "pleural_effusion", "tuberculosis"]
+    assert bench.column("SELECT analysis FROM results") == ["pleural_effusion", "tuberculosis", ""]
     assert bench.deliver() == []
-    assert list(bench.spool.root.glob("jobs/*/*")) == []
+    assert {path.suffix for path in bench.spool.root.glob("jobs/*/*/*.*")} == {".jpg", ".json"}
 
 
 def test_an_unchanged_resend_makes_nothing_new_even_in_another_syntax(bench):

@@ -1,4 +1,4 @@
-"""Let the two threads of an accepted association sleep until there is work.
+"""Let the two threads of an association sleep until there is work.
 
 pynetdicom wakes both every millisecond, which costs a slice some 2 ms and an idle association 2% of a core.
 pyproject.toml pins the minor version whose loops these overrides fit.
@@ -13,7 +13,7 @@ from contextlib import suppress
 from queue import Queue
 from typing import Any
 
-from pynetdicom import Association
+from pynetdicom import Association, evt
 
 # Its timers, and whatever else we have not foreseen, are looked at this often.
 _LONGEST_SLEEP_SECONDS = 0.5
@@ -22,8 +22,7 @@ _SHORT_SLEEP_SECONDS = 0.001
 _CLOSING_STATES = ("Sta1", "Sta13")
 
 
-def sleep_until_needed(association: Association) -> tuple[socket.socket, socket.socket]:
-    """Returns two sockets to close once the association is over."""
+def sleep_until_needed(association: Association) -> None:
     dul, dimse = association.dul, association.dimse
     bell, ringer = socket.socketpair()
     ringer.setblocking(False)
@@ -47,18 +46,28 @@ def sleep_until_needed(association: Association) -> tuple[socket.socket, socket.
         return poll_transport()
 
     def wait_for_message(block: bool = False) -> Any:
+        if block:
+            return poll_messages(block)
         if dimse.msg_queue.empty() and dul.to_user_queue.empty():
+            # A request holds this thread still before it is sent, so that the answer is not taken from it.
+            association._is_paused = True
             news.wait(_LONGEST_SLEEP_SECONDS)
+            association._is_paused = False
         news.clear()
-        return poll_messages(block)
+        return poll_messages(block) if association._reactor_checkpoint.is_set() else (None, None)
 
+    def closed(_: object) -> None:
+        dul._run_loop_delay = _SHORT_SLEEP_SECONDS
+        bell.close()
+        ringer.close()
+
+    association.bind(evt.EVT_CONN_CLOSE, closed)
     _after_each_put(dul.to_provider_queue, ring)
     _after_each_put(dul.to_user_queue, news.set)
     _after_each_put(dimse.msg_queue, news.set)
     dul._is_transport_event = wait_for_transport  # type: ignore[method-assign]
     dimse.get_msg = wait_for_message  # type: ignore[method-assign]
     dul._run_loop_delay = 0
-    return bell, ringer
 
 
 def _after_each_put(queue: "Queue[Any]", tell: Callable[[], None]) -> None:

@@ -1,0 +1,1 @@
+"""The web console: pages rendered on the server, with one style sheet and one script."""

@@ -1,0 +1,1 @@
+"""What `status`, `explain`, `doctor` and `fetch` find out, apart from how it is printed."""

@@ -1,0 +1,1 @@
+"""The web port: the console, health and metrics, and STOW-RS."""
