@@ -48,7 +48,7 @@ if [ -n "$download" ]; then
   "$python" -m venv "$tools"
   "$tools/bin/pip" wheel --quiet --wheel-dir "$download" "$source$extras"
   cp -r "$source/conf" "$source/deploy" "$source/docs" "$download"
-  echo "Copy $download to a server with the same Python and processor, and run its deploy/install.sh --wheels."
+  echo "Copy $download to a server with $("$python" --version), and run its deploy/install.sh --wheels."
   exit
 fi
 

@@ -9,9 +9,9 @@ from matplotlib.figure import Figure as Canvas
 from preread_inference.bundle import Figure
 
 _STYLES = {
-    "fresh": ("#555555", "Fresh, on all images so far (95% interval)"),
-    "manual": ("#0072b2", "Additional, on the labelled new batch"),
-    "automatic": ("#d55e00", "Automatic, on its own labels (hollow: preread refuses)"),
+    "fresh": ("#555555", "Fresh (95% interval)"),
+    "manual": ("#0072b2", "Additional, with labels"),
+    "automatic": ("#d55e00", "Automatic (hollow: preread refuses)"),
 }
 
 

@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -79,20 +80,29 @@ def too_few(cases: Sequence[Case], manifest: Manifest, share: str) -> list[str]:
     return []
 
 
-def judge(active: Bundle, its_cases: Sequence[Case], candidate: Bundle, cases: Sequence[Case]) -> Verdict:
+def judge(
+    active: Bundle,
+    its_cases: Sequence[Case],
+    candidate: Bundle,
+    cases: Sequence[Case],
+    *,
+    accept_trade: bool = False,
+) -> Verdict:
+    """With `accept_trade`, a candidate that differs only in its threshold may be worse."""
     before, after = measures(its_cases, active.manifest), measures(cases, candidate.manifest)
-    differences = [
-        Difference(name, old.value, after[name].value, _gain(old, after[name]))
-        for name, old in before.items()
+    differences = [_difference(name, old, after[name]) for name, old in before.items()]
+    objections, is_trade = too_few(cases, candidate.manifest, "test"), _ranking(active) == _ranking(candidate)
+    way_out = ". Only its threshold differs: --accept-trade promotes it all the same" * is_trade
+    objections += [
+        f"it is worse on {each.measure}: {each.candidate:.3f} against {each.active:.3f}{way_out}"
+        for each in differences
+        if each.candidate < each.active - 1e-9 and not (is_trade and accept_trade)
     ]
-    objections = too_few(cases, candidate.manifest, "test")
-    # With the same networks, only the trade of sensitivity for specificity has moved, as the site asked.
-    if _ranking(active) != _ranking(candidate):
-        objections += [
-            f"it is worse on {each.measure}: {each.candidate:.3f} against {each.active:.3f}"
-            for each in differences
-            if each.candidate < each.active - 1e-9
-        ]
+    # These are shown, and decide nothing.
+    for name in before.keys() & {PRESENCE, CONTRAST}:
+        for rate, truth in (("sensitivity", True), ("specificity", False)):
+            old, new = (replace(each[name], statistic=partial(_recall, truth)) for each in (before, after))
+            differences += [_difference(rate, old, new)] if truth in old.truth else []
     bar = max((floor.at_least for floor in active.manifest.floors if floor.finding == CONTRAST), default=0)
     # Where the active bundle falls short of the floor here, "not determined" is the truer answer.
     earned = active.manifest.determines(CONTRAST) and (
@@ -111,11 +121,17 @@ def _ranking(bundle: Bundle) -> object:
     )
 
 
-def _gain(old: Measure, new: Measure) -> Figure | None:
-    def difference(truth: Array, before: Array, after: Array) -> float:
+def _difference(name: str, old: Measure, new: Measure) -> Difference:
+    def gain(truth: Array, before: Array, after: Array) -> float:
         return old.statistic(truth, after) - old.statistic(truth, before)
 
-    return bootstrap(old.cases, difference, old.truth, old.answers, new.answers)
+    return Difference(
+        name, old.value, new.value, bootstrap(old.cases, gain, old.truth, old.answers, new.answers)
+    )
+
+
+def _recall(wanted: bool, truth: Array, called: Array) -> float:
+    return float(np.mean(called[truth == wanted] == wanted))
 
 
 def _patients(cases: Sequence[Case]) -> int:

@@ -126,7 +126,7 @@ def test_corrections_train_a_better_bundle_which_is_promoted_while_a_worse_one_i
     promotion = run("models", "promote", "ct_region", "--json")
     verdict = json.loads(promotion.stdout)
     assert (promotion.exit_code, verdict["in_shadow"]["read"]) == (0, 2), promotion.output
-    assert any(each["candidate"] > each["active"] for each in verdict["differences"])
+    assert all(each["candidate"] > each["active"] for each in verdict["differences"][:2])
     taken_up("ct-region-compact-site")
     assert read(2) == {"ct-region-compact-site, version 2"}
     listed = json.loads(run("models", "list", "--json").stdout)["bundles"]

@@ -116,6 +116,11 @@ def test_a_candidate_that_swaps_the_sides_or_has_too_few_patients_is_refused(eff
 
     assert judging.judge(active, cases, other, cases).objections == []
     assert "worse on presence" in judging.judge(active, cases, other, swapped).objections[0]
+    refused = [
+        judging.judge(active, cases, each, swapped, accept_trade=True).objections for each in (active, other)
+    ]
+    assert list(map(bool, refused)) == [False, True]
+    assert "--accept-trade" in judging.judge(active, cases, active, swapped).objections[0]
     assert judging.too_few(cases[:19], other.manifest, "test") == [
         "there are 19 test patients, and it takes 20"
     ]

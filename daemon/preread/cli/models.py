@@ -112,13 +112,19 @@ def compare(
 def promote(
     analysis: AnalysisArgument,
     data: DataOption = None,
+    accept_trade: Annotated[
+        bool,
+        typer.Option("--accept-trade", help="Let one that differs only in its threshold be worse overall."),
+    ] = False,
     as_json: JsonOption = False,
     config: ConfigOption = DEFAULT_CONFIG,
 ) -> None:
     """Make the candidate active if it is no worse on the site's test patients, and else exit with 1."""
     with opened(config) as (settings, database):
         before = lineup_of(settings, database)
-        objections = _objections(settings, database, analysis, data, as_json=as_json)
+        objections = _objections(
+            settings, database, analysis, data, as_json=as_json, accept_trade=accept_trade
+        )
         if lineup_of(settings, database).plan != before.plan:
             raise OperatorError("the bundles have changed meanwhile: run it again")
         candidate = before.candidates[analysis]
@@ -187,7 +193,13 @@ def refit(
 
 
 def _objections(
-    settings: "Config", database: "Database", analysis: str, data: list[Path] | None, *, as_json: bool
+    settings: "Config",
+    database: "Database",
+    analysis: str,
+    data: list[Path] | None,
+    *,
+    as_json: bool,
+    accept_trade: bool = False,
 ) -> list[str]:
     require_extra()
     from preread.ledger.deployments import Deployments
@@ -198,7 +210,7 @@ def _objections(
     rows = evaluation.held_out_rows(active, site_sets(settings, analysis, data))
     with progress_bar() as progress:
         before, after = (evaluation.cases_of(bundle, rows, progress) for bundle in (active, candidate))
-    verdict = judging.judge(active, before, candidate, after)
+    verdict = judging.judge(active, before, candidate, after, accept_trade=accept_trade)
     same, read = Deployments(database).agreement_in_shadow(candidate.id.sha256)
     if as_json:
         about = {

@@ -26,9 +26,18 @@ def amend(images: CaseImages, answers: Answers, verifier: Verifier, attempt: Att
     for index, value in sorted(answers.items()):
         finding = _as_reported(images, index)
         findings.append(finding if value == finding.value else analysis.corrected(finding, value, film))
-    notes = () if film else ("The reader was shown one slice for each finding, and no others.",)
+    notes = [] if film else ["The reader was shown one slice for each finding, and no others."]
+    if case.may_be_flipped:
+        notes.append(
+            "The film may be flipped. The words give the reader's sides, and markers and boxes the header's."
+        )
     reading = Reading(
-        case.analysis, Status.ANALYSED, None, tuple(findings), notes, BundleId(**case.summary["bundle"])
+        case.analysis,
+        Status.ANALYSED,
+        None,
+        tuple(findings),
+        tuple(notes),
+        BundleId(**case.summary["bundle"]),
     )
     revision = case.last_revision + 1
     identity = Identity.of(images.header, f"{case.pixel_digest}/{attempt.name}", case.analysis, revision)

@@ -7,6 +7,7 @@ from preread.results.places import Place
 from preread_inference import analyses
 from preread_inference.analyses.ct_region import BODY_REGION, CONTRAST
 from preread_inference.analyses.film import FilmAnalysis
+from preread_inference.findings import Doubt
 from preread_inference.regions import NO_REGION, PHASES, REGIONS
 from preread_inference.schema import Record
 
@@ -49,6 +50,10 @@ class ReviewCase(Record):
     @property
     def is_film(self) -> bool:
         return isinstance(analyses.installed().get(self.analysis), FilmAnalysis)
+
+    @property
+    def may_be_flipped(self) -> bool:
+        return any(Doubt.SIDE_UNCERTAIN in each["review_reasons"] for each in self.summary["findings"])
 
     @property
     def questions(self) -> list[Question]:

@@ -13,7 +13,6 @@ from preread.review.case import Answers, ReviewCase
 from preread.spool import Spool, write_whole
 from preread_inference.analyses.ct_region import BODY_REGION, CONTRAST
 from preread_inference.errors import OperatorError
-from preread_inference.findings import Doubt
 from preread_inference.imaging.header import text
 
 if TYPE_CHECKING:
@@ -74,8 +73,7 @@ class SiteData:
         """It takes the place of an earlier review of the same pixels. Returns whether it could be kept."""
         case = images.case
         # Burned-in text may name the patient, and on a flipped film a side's label would lie on the other.
-        flipped = any(Doubt.SIDE_UNCERTAIN in each["review_reasons"] for each in case.summary["findings"])
-        if flipped or text(images.header, "BurnedInAnnotation").upper() == "YES":
+        if case.may_be_flipped or text(images.header, "BurnedInAnnotation").upper() == "YES":
             return False
         folder, spool = folder or self.folder(case.analysis), Spool(self.data_dir)
         patient, series = self.pseudonym(case.patient_id or case.study_uid), self.pseudonym(case.pixel_digest)

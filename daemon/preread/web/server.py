@@ -64,6 +64,8 @@ class WebServer:
                 log.error("no console, metrics or STOW-RS until this is mended", cause=error.strerror)
             self.fault = error.strerror
             return _TRY_AGAIN_SECONDS
+        # Connections inherit it. Without it, each page waits 40 ms for an acknowledgement.
+        port.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         import uvicorn
 
         from preread.web.app import application  # FastAPI is slow to import

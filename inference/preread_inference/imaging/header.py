@@ -1,6 +1,7 @@
 """What an object is, judged from its header alone."""
 
 import errno
+import math
 import re
 import zlib
 from collections.abc import Iterable
@@ -11,7 +12,6 @@ from enum import StrEnum
 from pathlib import Path
 from typing import BinaryIO
 
-import numpy as np
 from pydicom import Dataset, dcmread, uid
 from pydicom.charset import convert_encodings, python_encoding
 from pydicom.filereader import read_dataset, read_preamble
@@ -202,7 +202,9 @@ def _acquisition(dataset: Dataset) -> str:
 
 def _position_mm(dataset: Dataset) -> float | None:
     with suppress(AttributeError, TypeError, ValueError):
-        row, column = np.array(dataset.ImageOrientationPatient, float).reshape(2, 3)
-        position = float(np.cross(row, column) @ np.array(dataset.ImagePositionPatient, float))
-        return position if np.isfinite(position) else None
+        a, b, c, d, e, f = map(float, dataset.ImageOrientationPatient)
+        x, y, z = map(float, dataset.ImagePositionPatient)
+        # Along the cross product, which NumPy takes ten times as long over.
+        position = (b * f - c * e) * x + (c * d - a * f) * y + (a * e - b * d) * z
+        return position if math.isfinite(position) else None
     return None
