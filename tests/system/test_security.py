@@ -231,3 +231,10 @@ def test_an_operator_drops_waiting_results_and_is_asked_first(site, pacs):
     assert "Dropped 3" in preread(*command, "pacs", "PID-7781", "--yes").stdout
 
     assert [each["event"] for each in site.audit()[-4:]] == ["dropped"] * 3 + ["deliveries dropped"]
+
+
+def test_onnx_runtime_gathers_no_telemetry(private_network, tmp_path):
+    """It would leave its device id and its queue of events in the home folder."""
+    (home := tmp_path / "home").mkdir()
+    assert preread("analyze", saved(film(), tmp_path / "film.dcm"), env={"HOME": str(home)}).returncode == 0
+    assert list(home.iterdir()) == []
