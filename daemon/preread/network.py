@@ -6,10 +6,8 @@ from contextlib import suppress
 from pynetdicom import AE, _config
 from pynetdicom.events import Event
 
-from preread import __version__
-from preread.results.identity import derived_uid
+from preread.results.identity import IMPLEMENTATION_CLASS_UID, IMPLEMENTATION_VERSION_NAME
 
-IMPLEMENTATION_CLASS_UID = derived_uid("preread")
 MAX_PDU_BYTES = 1 << 20
 # Some senders take no notice of the length that we state.
 TOLERATED_PDU_BYTES = 32 << 20
@@ -23,7 +21,7 @@ _config.STORE_SEND_CHUNKED_DATASET = True
 def application_entity(ae_title: str) -> AE:
     entity = AE(ae_title)
     entity.implementation_class_uid = IMPLEMENTATION_CLASS_UID
-    entity.implementation_version_name = f"PREREAD_{__version__}"
+    entity.implementation_version_name = IMPLEMENTATION_VERSION_NAME
     entity.maximum_pdu_size = MAX_PDU_BYTES
     return entity
 

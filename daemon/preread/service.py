@@ -1,5 +1,6 @@
 """The life of `preread run`: signals, and what systemd and `status` are told."""
 
+import gc
 import signal
 import threading
 import time
@@ -25,6 +26,7 @@ def serve(config: Config, source: Path) -> None:
         signal.signal(number, lambda *_, event=event: event.set())
     file, told, told_at = GatewayPresence.path(config.data_dir), None, 0.0
     with gateway.running(config) as running:
+        gc.freeze()  # pynetdicom runs a full collection twice a minute, which holds every thread still
         running.presence().publish(file)
         log.info(
             "listening", ae_title=config.listen.ae_title, host=config.listen.host, port=config.listen.port

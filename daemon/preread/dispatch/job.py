@@ -1,6 +1,7 @@
 """The one job function, which local and Celery workers both call."""
 
 import errno
+import gc
 import sys
 import time
 from collections.abc import Callable
@@ -8,6 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 
 import structlog
@@ -20,11 +22,10 @@ from preread.dispatch.messages import Job, Outcome, Reported
 from preread.examination import Examination, examine, failed
 from preread.library import Library
 from preread.results.identity import Identity
-from preread.results.kinds import SOP_CLASSES, ObjectKind
-from preread.results.objects import build_objects, encoded_objects
+from preread.results.kinds import ObjectKind
+from preread.results.objects import build_object
 from preread.results.picture import as_jpeg, draw
 from preread.results.places import Place
-from preread.results.result import Result
 from preread.results.summary import summarise
 from preread.results.verdict import verdict_digest
 from preread.spool import Spool
@@ -40,6 +41,7 @@ log = structlog.get_logger(__name__)
 _FULL_DISK_SECONDS = 2
 # The active bundles, and one candidate for each analysis.
 _MOST_READERS = 6
+_BUILDING_THREADS = 3
 
 
 class _SourceFaultError(Exception):
@@ -60,9 +62,9 @@ class Worker:
         )
         reader = Reader(Library(spool).announced() or config.bundles(), runtime, in_threads=True)
         reader.warm_up()
-        _warm_up_objects()
         # A thread that comes back from a model or a sync would wait 5 ms for one that encodes.
         sys.setswitchinterval(0.0005)
+        gc.freeze()  # a full collection would walk all that is loaded, in the middle of a study
         return cls(spool, reader)
 
     @property
@@ -78,14 +80,6 @@ class Worker:
         )
         self._readers = [found, *(each for each in self._readers if each is not found)][:_MOST_READERS]
         return found
-
-
-def _warm_up_objects() -> None:
-    """highdicom loads its tables when it first needs them, which would cost the first study 0.3 s."""
-    source = Dataset()
-    source.SOPClassUID = SOP_CLASSES[ObjectKind.HEATMAP]
-    source.SOPInstanceUID = source.SeriesInstanceUID = source.StudyInstanceUID = "2.25.1"
-    build_objects(Result(Reading.failed("-"), None, Identity("")), source, datetime.now())
 
 
 def run_job(job: Job, worker: Worker) -> None:
@@ -154,12 +148,12 @@ def _reported(examination: Examination, job: Job, attempt: Attempt) -> Outcome:
         # What speaks for no analysis is here about the deferred ones alone, and must not touch the others.
         named = (replace(each, analysis=each.analysis or job.deferred[0]) for each in readings)
         readings, deferred = [each for each in named if each.analysis in job.deferred], []
-    # One object is synced while the next is built.
-    with ThreadPoolExecutor(1) as disk:
+    # Pictures are drawn and synced while reports are put together: only the reports need the interpreter.
+    with ThreadPoolExecutor(_BUILDING_THREADS) as pool:
         writes: list[Future[None]] = []
 
-        def save(file: str, content: bytes) -> str:
-            writes.append(disk.submit(attempt.write, file, content))
+        def save(file: str, build: Callable[[], bytes]) -> str:
+            writes.append(pool.submit(lambda: attempt.write(file, build())))
             return f"{attempt.name}/{file}"
 
         results = tuple(_report(reading, examination, job, save) for reading in readings)
@@ -182,7 +176,7 @@ def _filing_header(path: Path) -> Dataset | None:
 
 
 def _report(
-    reading: Reading, examination: Examination, job: Job, save: Callable[[str, bytes], str]
+    reading: Reading, examination: Examination, job: Job, save: Callable[[str, Callable[[], bytes]], str]
 ) -> Reported:
     analysis, issued = reading.analysis or "", job.history.issued
     revision = job.history.revisions.get(analysis, 0) + 1
@@ -192,12 +186,13 @@ def _report(
     identity, objects, picture = "", {}, None
     if examination.source is not None and sending and not job.deferred and (reading.in_scope or earlier):
         result = examination.result(reading, revision, Identity(earlier) if earlier else None)
-        files = encoded_objects(result, examination.source, datetime.now())
-        identity = result.identity.digest
-        objects = {kind: save(f"{analysis or 'notice'}-{kind}.dcm", file) for kind, file in files}
+        identity, now = result.identity.digest, datetime.now()
+        for kind in result.kinds:
+            build = partial(build_object, kind, result, examination.source, now)
+            objects[kind] = save(f"{analysis or 'notice'}-{kind}.dcm", build)
         picture = objects[ObjectKind.HEATMAP]
     elif reading.status is Status.ANALYSED:
-        picture = save(f"{analysis}.jpg", as_jpeg(Image.fromarray(draw(examination.result(reading)))))
+        picture = save(f"{analysis}.jpg", lambda: as_jpeg(Image.fromarray(draw(examination.result(reading)))))
     return Reported(
         analysis=analysis,
         status=reading.status,

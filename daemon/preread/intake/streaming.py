@@ -16,7 +16,7 @@ from pynetdicom.pdu_primitives import P_DATA
 from pynetdicom.presentation import PresentationContext
 
 from preread.intake.receiver import CANNOT_UNDERSTAND, Incoming, Reception
-from preread.network import IMPLEMENTATION_CLASS_UID
+from preread.results.identity import IMPLEMENTATION_CLASS_UID
 
 _LONGEST_COMMAND = 65536
 # We negotiate no asynchronous operations, so a sender should have one message under way.

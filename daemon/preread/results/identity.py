@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from pydicom import Dataset
 
+from preread import __version__
 from preread.results.kinds import ObjectKind
 from preread_inference.imaging.header import text
 
@@ -43,6 +44,9 @@ class Identity:
 def derived_uid(name: str) -> str:
     """A UUID-derived UID, PS3.5 B.2."""
     return f"2.25.{uuid.uuid5(_NAMESPACE, name).int}"
+
+
+IMPLEMENTATION_CLASS_UID, IMPLEMENTATION_VERSION_NAME = derived_uid("preread"), f"PREREAD_{__version__}"
 
 
 def owner_digest(source: Dataset) -> str:

@@ -1,20 +1,20 @@
-"""A result as DICOM objects in the source's patient and study, each in a series of its own."""
+"""A result as DICOM objects in the source's patient and study, each in a series of its own.
 
-from collections.abc import Iterator
+highdicom makes the reports' content. Its classes for whole documents would take as long as the models do.
+"""
+
 from datetime import datetime
 from io import BytesIO
-from typing import Any
 
-import highdicom as hd
-from pydicom import Dataset, uid
+from pydicom import Dataset, FileMetaDataset, uid
 
 from preread import __version__
 from preread.results import reports
-from preread.results.identity import Identity
+from preread.results.identity import IMPLEMENTATION_CLASS_UID, IMPLEMENTATION_VERSION_NAME
 from preread.results.kinds import SOP_CLASSES, ObjectKind
 from preread.results.picture import draw
 from preread.results.result import Result, Verifier
-from preread.results.source import patient_and_study, stand_in
+from preread.results.source import patient_and_study
 from preread_inference.imaging.header import text
 
 # High, so that results sort after the study's own series.
@@ -23,101 +23,93 @@ _SERIES_NAMES = {ObjectKind.HEATMAP: "heatmap", ObjectKind.SR: "measurements", O
 
 
 def build_objects(result: Result, source: Dataset, now: datetime) -> dict[ObjectKind, bytes]:
-    return dict(encoded_objects(result, source, now))
+    return {kind: build_object(kind, result, source, now) for kind in result.kinds}
 
 
-def encoded_objects(result: Result, source: Dataset, now: datetime) -> Iterator[tuple[ObjectKind, bytes]]:
-    """What was not analysed has no measurements, and so no TID 1500 report."""
-    owner = patient_and_study(source)
-    for kind in ObjectKind if result.analysed else (ObjectKind.HEATMAP, ObjectKind.TEXT_SR):
-        dataset = _capture(result, source) if kind is ObjectKind.HEATMAP else _report(result, source, kind)
-        dataset.update(owner)
-        # The kind comes early, because viewers cut descriptions short.
-        name = f"{_SERIES_NAMES[kind]}: {result.title}" if result.analysed else result.title
-        dataset.SeriesDescription = f"{result.change} preread {name}".lstrip()[:64]
-        dataset.SeriesDate = dataset.ContentDate = dataset.InstanceCreationDate = f"{now:%Y%m%d}"
-        dataset.SeriesTime = dataset.ContentTime = dataset.InstanceCreationTime = f"{now:%H%M%S}"
-        if result.verifier and kind is not ObjectKind.HEATMAP:
+def build_object(kind: ObjectKind, result: Result, source: Dataset, now: datetime) -> bytes:
+    dataset = _common(kind, result, source, now)
+    if kind is ObjectKind.HEATMAP:
+        _add_capture(dataset, result, source)
+    else:
+        _add_report(dataset, kind, result, source)
+        if result.verifier:
             _verify(dataset, result.verifier, now)
-        file = BytesIO()
-        dataset.save_as(file, enforce_file_format=True)
-        yield kind, file.getvalue()
+    file = BytesIO()
+    dataset.save_as(file, enforce_file_format=True)
+    return file.getvalue()
 
 
-def _common(identity: Identity, kind: ObjectKind) -> dict[str, Any]:
-    return {
-        "series_instance_uid": identity.series_uid(kind),
-        "series_number": _SERIES_NUMBERS[kind],
-        "sop_instance_uid": identity.instance_uid(kind),
-        "instance_number": 1,
-        "manufacturer": "preread",
-        "manufacturer_model_name": "preread",
-        "software_versions": __version__,
-        "transfer_syntax_uid": uid.ExplicitVRLittleEndian,
-    }
+def _common(kind: ObjectKind, result: Result, source: Dataset, now: datetime) -> Dataset:
+    dataset = patient_and_study(source)
+    dataset.file_meta = meta = FileMetaDataset()
+    meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
+    meta.ImplementationClassUID = uid.UID(IMPLEMENTATION_CLASS_UID)
+    meta.ImplementationVersionName = IMPLEMENTATION_VERSION_NAME
+    dataset.SOPClassUID, dataset.SOPInstanceUID = SOP_CLASSES[kind], result.identity.instance_uid(kind)
+    dataset.SeriesInstanceUID = result.identity.series_uid(kind)
+    dataset.SeriesNumber, dataset.InstanceNumber = _SERIES_NUMBERS[kind], 1
+    dataset.Manufacturer = dataset.ManufacturerModelName = "preread"
+    dataset.SoftwareVersions = __version__
+    # The kind comes early, because viewers cut descriptions short.
+    name = f"{_SERIES_NAMES[kind]}: {result.title}" if result.analysed else result.title
+    dataset.SeriesDescription = f"{result.change} preread {name}".lstrip()[:64]
+    dataset.SeriesDate = dataset.ContentDate = dataset.InstanceCreationDate = f"{now:%Y%m%d}"
+    dataset.SeriesTime = dataset.ContentTime = dataset.InstanceCreationTime = f"{now:%H%M%S}"
+    return dataset
 
 
-def _capture(result: Result, source: Dataset) -> Dataset:
-    capture = hd.sc.SCImage(
-        pixel_array=draw(result),
-        photometric_interpretation=hd.PhotometricInterpretationValues.RGB,
-        bits_allocated=8,
-        coordinate_system=hd.CoordinateSystemNames.PATIENT,
-        patient_orientation=("L", "F"),
-        study_instance_uid=source.StudyInstanceUID,
-        **_common(result.identity, ObjectKind.HEATMAP),
-    )
+def _add_capture(capture: Dataset, result: Result, source: Dataset) -> None:
+    """PS3.3 A.8.1."""
+    capture.set_pixel_data(draw(result), "RGB", 8, generate_instance_uid=False)
+    capture.Modality, capture.ConversionType, capture.PatientOrientation = "OT", "DI", ["L", "F"]
+    capture.DateOfSecondaryCapture, capture.TimeOfSecondaryCapture = capture.ContentDate, capture.ContentTime
     capture.ImageType = ["DERIVED", "SECONDARY"]
     # We burn in no patient data, but whatever the source had burned in is still there.
     capture.BurnedInAnnotation = "YES"
-    capture.SourceImageSequence = [
-        _reference(each.SOPClassUID, each.SOPInstanceUID) for each in _evidence(result, source)
-    ]
+    capture.SourceImageSequence = _evidence(result, source)
     capture.DerivationDescription = result.provenance
     sentences = [finding.sentence for finding in result.reading.findings] or [result.not_analysed_text]
     capture.ImageComments = " ".join([*sentences, *result.headlines, result.disclaimer])
     if result.analysed:
         capture.BodyPartExamined = result.analysis.body_part(result.reading)
-        capture.pop("Laterality", None)
     else:
         capture.Laterality = ""
     if text(source, "LossyImageCompression") == "01":
         capture.LossyImageCompression = "01"
-    return capture
 
 
 def _evidence(result: Result, source: Dataset) -> list[Dataset]:
     """The images that the findings lie on."""
     slices = {each.on.sop_instance_uid: each.on for each in result.reading.findings if each.on}
-    return [stand_in(source, on) for on in slices.values()] or [stand_in(source)]
+    references = [_reference(on.sop_class_uid, on.sop_instance_uid) for on in slices.values()]
+    return references or [_reference(source.SOPClassUID, source.SOPInstanceUID)]
 
 
-def _report(result: Result, source: Dataset, kind: ObjectKind) -> Dataset:
-    # highdicom would copy, convert and search the whole tree, which takes longer than the models do.
-    # So it makes the document around a bare root, and the tree goes in afterwards.
-    report = hd.sr.Comprehensive3DSR(
-        evidence=_evidence(result, source),
-        content=reports.bare_root(),
-        is_complete=True,
-        **_common(result.identity, kind),
-    )
-    if kind is ObjectKind.SR:
-        report.update(reports.measurement_report(result, source)[0])
-    else:
-        report.update(reports.text_report(result))
-    # highdicom has no class for the Basic Text SR, whose modules are the same.
-    report.SOPClassUID = report.file_meta.MediaStorageSOPClassUID = SOP_CLASSES[kind]
+def _add_report(report: Dataset, kind: ObjectKind, result: Result, source: Dataset) -> None:
+    """PS3.3 A.35: both kinds have the same modules."""
+    measured = kind is ObjectKind.SR
+    report.update(reports.measurement_report(result, source)[0] if measured else reports.text_report(result))
     _separate(report)
+    report.Modality, report.CompletionFlag = "SR", "COMPLETE"
+    report.VerificationFlag, report.PreliminaryFlag = "UNVERIFIED", "PRELIMINARY"
+    report.ReferencedPerformedProcedureStepSequence, report.PerformedProcedureCodeSequence = [], []
+    report.CurrentRequestedProcedureEvidenceSequence = _in_study(
+        source, source.SeriesInstanceUID, _evidence(result, source)
+    )
     scheme = Dataset()
     scheme.CodingSchemeDesignator, scheme.CodingSchemeName = "99PREREAD", "preread's own concepts"
     report.CodingSchemeIdentificationSequence = [scheme]
     if result.replaces:
-        series, study = Dataset(), Dataset()
-        series.SeriesInstanceUID = result.replaces.series_uid(kind)
-        series.ReferencedSOPSequence = [_reference(SOP_CLASSES[kind], result.replaces.instance_uid(kind))]
-        study.StudyInstanceUID, study.ReferencedSeriesSequence = source.StudyInstanceUID, [series]
-        report.PredecessorDocumentsSequence = [study]
-    return report
+        earlier = _reference(SOP_CLASSES[kind], result.replaces.instance_uid(kind))
+        report.PredecessorDocumentsSequence = _in_study(source, result.replaces.series_uid(kind), [earlier])
+
+
+def _in_study(source: Dataset, series_uid: str, references: list[Dataset]) -> list[Dataset]:
+    """PS3.3 C.17.2.1."""
+    series, study = Dataset(), Dataset()
+    series.SeriesInstanceUID, series.ReferencedSOPSequence = series_uid, references
+    study.StudyInstanceUID, study.ReferencedSeriesSequence = source.StudyInstanceUID, [series]
+    return [study]
 
 
 def _verify(report: Dataset, verifier: Verifier, now: datetime) -> None:

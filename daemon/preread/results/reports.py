@@ -74,12 +74,6 @@ def text_report(result: Result) -> sr.ContainerContentItem:
     return root
 
 
-def bare_root() -> sr.ContainerContentItem:
-    root = sr.ContainerContentItem(_IMAGING_REPORT)
-    root.ContentSequence = sr.ContentSequence([sr.TextContentItem(_COMMENT, "-", _CONTAINS)])
-    return root
-
-
 def _group(result: Result, finding: Finding, image: Dataset) -> sr.MeasurementsAndQualitativeEvaluations:
     assert result.reading.bundle is not None
     coding, bundle = result.analysis.coding(finding), result.reading.bundle

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from preread import __version__
 from preread.results.identity import Identity
+from preread.results.kinds import ObjectKind
 from preread_inference import analyses
 from preread_inference.analyses.base import Analysis
 from preread_inference.findings import Reading, Status
@@ -48,6 +49,11 @@ class Result:
     @property
     def analysed(self) -> bool:
         return self.reading.status is Status.ANALYSED
+
+    @property
+    def kinds(self) -> tuple[ObjectKind, ...]:
+        """What was not analysed has no measurements, and so no TID 1500 report."""
+        return tuple(kind for kind in ObjectKind if self.analysed or kind is not ObjectKind.SR)
 
     @property
     def analysis(self) -> Analysis:

@@ -1,11 +1,10 @@
-"""The patient, study and image that a result belongs to, in a form that makes a valid object."""
+"""The patient and study that a result belongs to, in a form that makes a valid object."""
 
 import re
 
 from pydicom import Dataset
 
 from preread_inference.imaging.header import date_of, filled, text
-from preread_inference.imaging.slices import Slice
 
 _ALWAYS = (
     "PatientID",
@@ -37,15 +36,3 @@ def patient_and_study(source: Dataset) -> Dataset:
     sex = text(source, "PatientSex").upper()
     copy.PatientSex = {"MALE": "M", "FEMALE": "F"}.get(sex, sex if sex in ("M", "F", "O") else "")
     return copy
-
-
-def stand_in(source: Dataset, on: Slice | None = None) -> Dataset:
-    """The source image as highdicom gets to see it: its UIDs, and no text for it to reject or re-encode."""
-    image = filled(source, ("SOPClassUID", "SOPInstanceUID", "SeriesInstanceUID", "StudyInstanceUID"))
-    for keyword in (*_ALWAYS, "PatientBirthDate", "PatientSex", "StudyDate", "StudyTime"):
-        image.setdefault(keyword, None)
-    if on:
-        # New elements, because the others are the source's own.
-        image.add_new("SOPClassUID", "UI", on.sop_class_uid)
-        image.add_new("SOPInstanceUID", "UI", on.sop_instance_uid)
-    return image

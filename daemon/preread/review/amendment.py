@@ -7,7 +7,7 @@ from preread.dispatch.attempt import Attempt
 from preread.dispatch.messages import Reported
 from preread.results.identity import Identity
 from preread.results.kinds import ObjectKind
-from preread.results.objects import encoded_objects
+from preread.results.objects import build_objects
 from preread.results.result import Result, Verifier
 from preread.results.summary import summarise
 from preread.review.case import Answers
@@ -43,7 +43,7 @@ def amend(images: CaseImages, answers: Answers, verifier: Verifier, attempt: Att
     identity = Identity.of(images.header, f"{case.pixel_digest}/{attempt.name}", case.analysis, revision)
     result = Result(reading, film, identity, Identity(case.standing_identity), verifier)
     objects = {}
-    for kind, content in encoded_objects(result, images.header, datetime.now()):
+    for kind, content in build_objects(result, images.header, datetime.now()).items():
         attempt.write(file := f"{case.analysis}-{kind}.dcm", content)
         objects[kind] = f"{attempt.name}/{file}"
     shown = replace(reading, findings=tuple(replace(each, probability=None) for each in findings))

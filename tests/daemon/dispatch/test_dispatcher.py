@@ -167,7 +167,7 @@ def test_a_header_that_no_object_can_be_built_from_fails_the_film_and_not_the_wo
     def refuse(*_):
         raise ValueError("invalid name Testname^Sample")
 
-    monkeypatch.setattr("preread.dispatch.job.encoded_objects", refuse)
+    monkeypatch.setattr("preread.dispatch.job.build_object", refuse)
     bench.work(film())
     assert bench.column("SELECT status FROM results") == ["failed"]
     log = capsys.readouterr().out + caplog.text
