@@ -164,6 +164,7 @@ def idle(images: Images, pacs: Node) -> Iterator[str]:
         entity = AE("MODALITY")
         entity.add_requested_context(images.ct[0].SOPClassUID)
         links = [entity.associate(nodes.HOST, ours.port, ae_title="PREREAD") for _ in range(8)]
+        time.sleep(5)  # the console starts after the DICOM port opens
         before = ours.service.cpu_seconds()
         time.sleep(20)
         used, still_open = ours.service.cpu_seconds() - before, sum(link.is_established for link in links)

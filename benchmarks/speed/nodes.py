@@ -26,6 +26,8 @@ AS_THE_BASELINE = ALL_OFF | dict.fromkeys(("pleural_effusion", "tuberculosis", "
 
 # DCMTK reads this. Without it every object waits 40 ms for an acknowledgement.
 os.environ["TCP_NODELAY"] = "1"
+# An installation has its bytecode. `make setup` compiles none, and a start without it takes twice as long.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 def system_tool(name: str) -> str:
