@@ -117,7 +117,7 @@ def backlog(images: Images, pacs: Node) -> Iterator[str]:
             node.send(*studies[start : start + 10])
         meanwhile()
         for study, expected in waiting.items():
-            wait_for(lambda: len(pacs.stored_at(study)) >= expected, every=0.5)  # noqa: B023
+            wait_for(lambda: len(pacs.stored_at(study)) >= expected, 900, 0.5)  # noqa: B023
         ended = max(max(pacs.stored_at(study)) for study in studies)
         for study in studies:
             shutil.rmtree(study)
