@@ -97,6 +97,33 @@ def test_work_goes_on_after_redis_was_away_emptied_and_restarted(site, pacs):
     assert worker.terminate() == 0
 
 
+def test_a_worker_that_ends_a_job_while_redis_is_away_takes_the_next_one(site, pacs):
+    site.patch(f"""
+        import os, time
+        from preread_inference.imaging.radiograph import Radiograph
+        decode = Radiograph.from_dicom
+        def when_told(dataset):
+            while not os.path.exists("{site.folder}/go"):
+                time.sleep(0.05)
+            return decode(dataset)
+        Radiograph.from_dicom = when_told
+    """)
+    config = site.configure(pacs.start().port, broker=True)
+    server = site.redis()
+    site.gateway(config)
+    site.worker(config)
+    send(site.port, film())
+    wait_for(lambda: list(site.data_dir.glob("spool/jobs/0/*/heartbeat")))
+
+    server.kill()
+    (site.folder / "go").touch()
+    assert settled(site, pacs, 3)
+    site.redis()
+    send(site.port, film(SOPInstanceUID="1.2.3.9"))
+
+    assert settled(site, pacs, 6)
+
+
 def test_a_worker_gets_a_sites_bundle_from_the_spool_and_without_it_costs_the_study_nothing(
     site, pacs, reader
 ):

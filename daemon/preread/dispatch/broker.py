@@ -42,7 +42,12 @@ def celery_app(settings: Queue) -> Celery:
         task_publish_retry=False,
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
-        broker_transport_options={"socket_connect_timeout": _TIMEOUT_SECONDS, "socket_keepalive": True},
+        broker_transport_options={
+            "socket_connect_timeout": _TIMEOUT_SECONDS,
+            "socket_keepalive": True,
+            # An acknowledgement that cannot reach Redis would keep its worker from ever taking another job.
+            "ack_emulation": False,
+        },
         # Together these keep a busy worker from reserving a job that a more urgent one should pass.
         task_acks_late=True,
         worker_prefetch_multiplier=1,
