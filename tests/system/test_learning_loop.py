@@ -55,6 +55,7 @@ def from_an_odd_scanner(row, number, patient_id):
     )
 
 
+@pytest.mark.timeout(1200)
 def test_corrections_train_a_better_bundle_which_is_promoted_while_a_worse_one_is_refused(site, pacs):
     config = site.configure(
         pacs.start().port, listen="quiet_seconds = 0.2", pacs='objects = ["text_sr"]', more=SETTINGS
