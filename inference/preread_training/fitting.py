@@ -67,6 +67,13 @@ class Trainer:
         return device
 
     @cached_property
+    def _has_bfloat16(self) -> bool:
+        """Elsewhere torch emulates it, which is nine times as slow as fp32."""
+        if self.device.type == "cuda":
+            return torch.cuda.is_bf16_supported(including_emulation=False)
+        return any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))
+
+    @cached_property
     def _fingerprint(self) -> str:
         return fingerprint(self.training)
 
@@ -149,7 +156,7 @@ class Trainer:
 
     def _loss(self, model: Member, batch: Batch, member: MemberRecipe, fitting: Fitting) -> Tensor:
         squares, masks, labels = batch
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=member.bfloat16):
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=member.bfloat16 and self._has_bfloat16):
             logits, maps = model(torch.from_numpy(model.layout.inputs(squares)).to(self.device))
         logits = logits.reshape(len(labels), -1, logits.shape[-1])
         maps = maps.reshape(*logits.shape, *maps.shape[-2:])

@@ -67,6 +67,21 @@ def tiny(folder, **fitting):
     return recipe.model_copy(update={"fitting": recipe.fitting.model_copy(update=fitting)})
 
 
+@pytest.mark.parametrize("native", [False, True])
+def test_bfloat16_is_used_only_where_the_processor_has_it(trainer, tmp_path, monkeypatch, native):
+    autocast, asked = torch.autocast, set()
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": native})
+    monkeypatch.setattr(
+        torch, "autocast", lambda *_, enabled: asked.add(enabled) or autocast("cpu", enabled=False)
+    )
+    recipe = tiny(tmp_path, epochs=1)
+
+    trainer("checkpoints").fit(recipe, recipe.members[0].model_copy(update={"bfloat16": True}))
+
+    assert asked == {native}
+
+
 @pytest.mark.parametrize("recipe", paper_recipes())
 def test_each_paper_recipe_trains_exports_and_gives_a_heatmap(recipe, films, tmp_path, progress):
     bundle = train(recipe, [Data(films)], tmp_path / "bundle", progress)
