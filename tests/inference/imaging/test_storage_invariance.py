@@ -145,6 +145,11 @@ def short_scan():
     return scan("abdomen-contrast")[2:22:4]
 
 
+@pytest.fixture(scope="module")
+def plain_series(region_reader, tmp_path_factory):
+    return lines(written(short_scan(), tmp_path_factory.mktemp("ct") / "plain"), region_reader)
+
+
 @settings(seeded, max_examples=25)
 @given(
     syntax=syntaxes,
@@ -154,7 +159,9 @@ def short_scan():
     multiframe=st.booleans(),
     preamble=st.booleans(),
 )
-def test_a_ct_series(region_reader, tmp_path_factory, syntax, how, offset, order, multiframe, preamble):
+def test_a_ct_series(
+    region_reader, plain_series, tmp_path_factory, syntax, how, offset, order, multiframe, preamble
+):
     folder, datasets = tmp_path_factory.mktemp("ct"), [turned(short_scan()[index], how) for index in order]
     for dataset in datasets:
         with_pixels(dataset, (dataset.pixel_array + offset).astype(np.uint16 if offset > 2000 else np.int16))
@@ -164,11 +171,9 @@ def test_a_ct_series(region_reader, tmp_path_factory, syntax, how, offset, order
         write(dataset, folder / str(index), syntax, preamble=preamble)
 
     (series,) = group(files_in([folder]))
-    read, plain = (
-        lines(paths, region_reader) for paths in (series.paths, written(short_scan(), folder / "plain"))
-    )
+    read = lines(series.paths, region_reader)
 
-    assert (verdicts(read), chances(read)) == (verdicts(plain), chances(plain))
+    assert (verdicts(read), chances(read)) == (verdicts(plain_series), chances(plain_series))
     assert len(verdicts(read)) == 3
 
 
