@@ -70,7 +70,7 @@ class Trainer:
     def _has_bfloat16(self) -> bool:
         """Elsewhere torch emulates it, which is nine times as slow as fp32."""
         if self.device.type == "cuda":
-            return torch.cuda.is_bf16_supported(including_emulation=False)
+            return bool(torch.cuda.is_bf16_supported(including_emulation=False))
         return any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))
 
     @cached_property
