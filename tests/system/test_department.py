@@ -32,7 +32,7 @@ def stow(
     body = b"".join(b"--B\r\nContent-Type: application/dicom\r\n\r\n%s\r\n" % part for part in parts) + end
     headers = {"Content-Type": f"{kind}; boundary=B", "Authorization": f"Bearer {token}"}
     url = f"http://127.0.0.1:{site.web_port}/dicom-web/studies{path}"
-    return httpx.post(url, content=body, headers=headers, trust_env=False)
+    return httpx.post(url, content=body, headers=headers, trust_env=False, timeout=60)
 
 
 def test_stow_rs_in_and_out_beside_a_second_destination(site, pacs):

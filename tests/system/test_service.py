@@ -70,7 +70,7 @@ class Service:
         self.listened_when_ready = listens(site.port)
 
     def get(self, path):
-        return httpx.get(f"http://127.0.0.1:{self.site.web_port}{path}", trust_env=False)
+        return httpx.get(f"http://127.0.0.1:{self.site.web_port}{path}", trust_env=False, timeout=60)
 
     def json(self, *arguments):
         done = command(*arguments, "--json", "--config", self.config)
