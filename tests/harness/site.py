@@ -14,6 +14,7 @@ from io import BytesIO
 from pathlib import Path
 from unittest.mock import patch
 
+import httpx
 from pydicom import dcmread
 from typer.testing import CliRunner
 
@@ -193,6 +194,11 @@ class Site:
         (self.folder / "orthanc.json").write_text(json.dumps(settings | more))
         self.start(tool("Orthanc"), self.folder / "orthanc.json").wait_for_line("Orthanc has started")
         return orthanc
+
+    def request(self, method, path, **options):
+        """To the gateway's web port. A first one may wait for imports."""
+        url = f"http://127.0.0.1:{self.web_port}{path}"
+        return httpx.request(method, url, trust_env=False, timeout=60, **options)
 
     def ledger(self, query):
         with closing(sqlite3.connect(self.data_dir / "ledger.sqlite3")) as db:

@@ -2,7 +2,6 @@
 
 import json
 
-import httpx
 import pytest
 from pydicom import dcmread, uid
 from pydicom.encaps import encapsulate
@@ -31,8 +30,7 @@ def stow(
 ):
     body = b"".join(b"--B\r\nContent-Type: application/dicom\r\n\r\n%s\r\n" % part for part in parts) + end
     headers = {"Content-Type": f"{kind}; boundary=B", "Authorization": f"Bearer {token}"}
-    url = f"http://127.0.0.1:{site.web_port}/dicom-web/studies{path}"
-    return httpx.post(url, content=body, headers=headers, trust_env=False, timeout=60)
+    return site.request("POST", f"/dicom-web/studies{path}", content=body, headers=headers)
 
 
 def test_stow_rs_in_and_out_beside_a_second_destination(site, pacs):

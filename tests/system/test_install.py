@@ -1,6 +1,7 @@
 """The package as a user gets it: outside the checkout, and without torch."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -11,11 +12,11 @@ from harness.images import sample
 from harness.needs import ROOT, need, tool
 
 pytestmark = [pytest.mark.xdist_group("install"), pytest.mark.timeout(800)]
-NO_BYTECODE = "PIP_NO_COMPILE=0"  # pip reads this one the other way round
 
 
 def run(*command, cwd):
-    done = subprocess.run([*map(str, command)], cwd=cwd, capture_output=True, text=True)
+    env = os.environ | {"PIP_NO_COMPILE": "0"}  # pip reads this one the other way round
+    done = subprocess.run([*map(str, command)], cwd=cwd, env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 
@@ -47,7 +48,7 @@ def clone(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def demo_output(clone):
-    return run(tool("make"), "demo", f"PYTHON={sys.executable}", NO_BYTECODE, cwd=clone)
+    return run(tool("make"), "demo", f"PYTHON={sys.executable}", cwd=clone)
 
 
 def test_make_demo_on_a_fresh_clone_prints_findings_and_leaves_results(clone, demo_output):
@@ -85,7 +86,6 @@ def test_the_installer_needs_only_its_folder_of_wheels_and_keeps_a_configuration
 ):
     wheels, root = tmp_path / "wheels", tmp_path / "root"
     monkeypatch.setenv("PYTHON", sys.executable)
-    monkeypatch.setenv(*NO_BYTECODE.split("="))
     run(clone / "deploy" / "install.sh", "--download", wheels, cwd=tmp_path)
     (config := root / "etc" / "preread" / "preread.toml").parent.mkdir(parents=True)
     config.write_text("ours")

@@ -5,7 +5,6 @@ import itertools
 import json
 import re
 
-import httpx
 import numpy as np
 import pytest
 from PIL import Image
@@ -138,7 +137,7 @@ def test_corrections_train_a_better_bundle_which_is_promoted_while_a_worse_one_i
     assert read(2) == {"ct-region-compact, version 1"}
     assert run("models", "rollback", "ct_region").exit_code == 1
     assert gateway.popen.poll() is None
-    metrics = httpx.get(f"http://127.0.0.1:{site.web_port}/metrics", trust_env=False, timeout=60).text
+    metrics = site.request("GET", "/metrics").text
     assert 0 < float(re.search(r'agreement_ratio{analysis="ct_region"} (.*)', metrics)[1]) < 1
 
 

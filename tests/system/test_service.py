@@ -11,7 +11,6 @@ import sys
 import threading
 from contextlib import closing
 
-import httpx
 import pytest
 from pydicom import uid
 
@@ -70,7 +69,7 @@ class Service:
         self.listened_when_ready = listens(site.port)
 
     def get(self, path):
-        return httpx.get(f"http://127.0.0.1:{self.site.web_port}{path}", trust_env=False, timeout=60)
+        return self.site.request("GET", path)
 
     def json(self, *arguments):
         done = command(*arguments, "--json", "--config", self.config)
